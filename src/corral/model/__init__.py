@@ -1,0 +1,1 @@
+"""Jobs, resources, queues and the life cycle, as frozen values. No I/O and no clock."""

@@ -1,0 +1,190 @@
+"""A submitted job as it stands at one moment: its state, its attempts and its tasks."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from corral.model.indices import IndexSet
+from corral.model.spec import JobSpec
+
+
+class State(StrEnum):
+    HELD = "held"
+    PENDING = "pending"
+    STARTING = "starting"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+    @property
+    def final(self) -> bool:
+        return self in FINAL_STATES
+
+
+FINAL_STATES = frozenset({State.SUCCEEDED, State.FAILED, State.STOPPED})
+
+
+class Cause(StrEnum):
+    """Who or what ended a task or a job."""
+
+    EXITED = "exited"  # the command itself, or a signal from outside Corral
+    TIME_LIMIT = "time_limit"
+    STOPPED = "stopped"
+    OUT_OF_MEMORY = "out_of_memory"
+    NOT_STARTED = "not_started"
+    LOST = "lost"
+    DEPENDENCY = "dependency"
+
+
+class JobId(NamedTuple):
+    number: int
+    element: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.number) if self.element is None else f"{self.number}[{self.element}]"
+
+    @classmethod
+    def parse(cls, text: str) -> "JobId | None":
+        match = re.fullmatch(r"(\d{1,18})(?:\[(\d{1,9})\])?", text, re.ASCII)
+        return cls(int(match[1]), int(match[2]) if match[2] else None) if match else None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskKey:
+    """One run of one task. A backend starts each key at most once."""
+
+    job: JobId
+    attempt: int
+    role: str
+    index: int
+    run: int = 0  # counts the restarts of this task alone, in a job that is not a gang
+
+    @property
+    def label(self) -> str:
+        return f"{self.role}.{self.index}"
+
+    def __str__(self) -> str:
+        element = "" if self.job.element is None else f"_{self.job.element}"
+        return f"{self.job.number}{element}.{self.attempt}.{self.label}.{self.run}"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """What one task has been given."""
+
+    node: str
+    address: str
+    port: int  # where its peers can reach it
+    master_port: int | None = None  # for PyTorch's rendezvous, on the task that leads it
+    gpus: tuple[int, ...] = ()
+    ports: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    at: float
+    cause: Cause
+    code: int | None = None  # 128+n after signal n; None when it is unknown or no command ran
+    detail: str = ""
+    peak_memory: int | None = None  # bytes, of the largest process
+
+    @property
+    def succeeded(self) -> bool:
+        return self.cause is Cause.EXITED and self.code == 0
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    key: TaskKey
+    placement: Placement
+    placed_at: float
+    started_at: float | None = None
+    exit: Exit | None = None
+    restarts: bool = False  # it failed, and waits for its next run
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How an attempt or a job ends, and the exit that decided it."""
+
+    state: State
+    exit: Exit
+    role: str | None = None
+    index: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    number: int  # from 1
+    started_at: float
+    ended_at: float | None = None
+    outcome: Outcome | None = None  # known before `ended_at`, while the other tasks are being stopped
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayProgress:
+    """The count of an array's elements. Those in `waiting` have no record of their own yet."""
+
+    waiting: IndexSet
+    unfinished: int = 0  # elements that have a record and have not ended
+    running: int = 0  # of those, the ones in an attempt
+    succeeded: int = 0
+    failed: int = 0
+    stopped: int = 0
+    worst: tuple[int, Outcome] | None = None  # the lowest element that failed, or else the lowest that was stopped
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A job, an array, or one element of an array."""
+
+    id: JobId
+    spec: JobSpec  # with its name, queue and time limit settled
+    user: str
+    submitted_at: float
+    state: State = State.PENDING
+    waiting_for: tuple[JobId, ...] = ()
+    suspended: bool = False
+    stop_requested: bool = False
+    started_at: float | None = None
+    ended_at: float | None = None
+    outcome: Outcome | None = None
+    attempts: tuple[Attempt, ...] = ()
+    tasks: tuple[Task, ...] = ()  # of the latest attempt: the latest run of each task that has been placed
+    array: ArrayProgress | None = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name or ""
+
+    @property
+    def queue(self) -> str:
+        return self.spec.queue or ""
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The attempt under way."""
+        return self.attempts[-1] if self.attempts and self.attempts[-1].ended_at is None else None
+
+    @property
+    def live_tasks(self) -> list[Task]:
+        """The tasks that hold resources."""
+        return [task for task in self.tasks if task.exit is None]
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.outcome.exit.code if self.outcome else None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskContext:
+    """All that a task's variables are made from."""
+
+    job: Job  # its `tasks` are the peers, this task included
+    task: Task
+    folder: str

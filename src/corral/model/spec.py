@@ -1,0 +1,110 @@
+"""What a user asks for. Every job format becomes a `JobSpec`, and a format's habits become its fields.
+
+`None` means that the user said nothing: the default is applied where the value is used.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from corral.model.errors import Refusal, quoted
+from corral.model.indices import ArraySpec
+from corral.model.resources import Resources
+
+MAX_TASKS = 2000  # every task's environment names all its peers, and the kernel limits its size
+MAX_GPUS = 1024
+MAX_RETRIES = 1000
+MAX_PRIORITY = 1000  # and as far below 0
+MAX_PORTS = 100  # under one name
+MAX_NAME_LENGTH = 255
+
+DEFAULT_ROLE = "main"
+IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")  # roles and ports: they become parts of variable names
+SECRET_REFERENCE = re.compile(r"\$\{\{ *secrets\.([^\s{}]+) *\}\}")
+
+
+@dataclass(frozen=True, slots=True)
+class RegistryLogin:
+    registry: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """Identical tasks. They run `script` under `bash -e -o pipefail` if it is set, else `command` as it is."""
+
+    name: str = DEFAULT_ROLE
+    command: tuple[str, ...] = ()
+    script: str | None = None
+    replicas: int = 1
+    gpus: int | None = None
+    millicpus: int | None = None
+    memory: int | None = None
+    image: str | None = None
+    registry_login: RegistryLogin | None = None
+    shared_memory: int | None = None  # the size of /dev/shm in a container
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ports: Mapping[str, int] = field(default_factory=dict)  # name -> how many
+    min_failed: int | None = 1  # this many failed tasks fail the job; None: no number does
+    min_succeeded: int | None = None  # this many succeeded tasks end the job well; None: it waits for all tasks
+    task_retries: int = 0  # counts only when the job is not a gang
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.gpus or 0, self.millicpus or 1000, self.memory or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec:
+    roles: tuple[Role, ...]
+    name: str | None = None
+    queue: str | None = None
+    priority: int = 0
+    time_limit: float | None = None  # seconds, for each attempt
+    retries: int = 0
+    array: ArraySpec | None = None
+    after: tuple[str, ...] = ()  # jobs, by number or name, that must succeed first
+    gang: bool = True  # all tasks start together; otherwise each starts when there is room
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    volumes: tuple[str, ...] = ()  # named storage that the job cannot run without
+    variables: tuple[str, ...] = ()  # other systems whose variables the tasks also get, such as "openpai"
+
+    @property
+    def task_count(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    @property
+    def total(self) -> Resources:
+        return sum((role.resources * role.replicas for role in self.roles), Resources())
+
+    def role(self, name: str) -> Role:
+        return next(role for role in self.roles if role.name == name)
+
+    def reveal(self, text: str) -> str:
+        """Fill in `${{ secrets.NAME }}`. Scripts and variables keep the reference until their task is launched."""
+        return SECRET_REFERENCE.sub(lambda match: self.secrets.get(match[1], match[0]), text)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a job was submitted from. It is private to the job's owner."""
+
+    folder: str
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    umask: int = 0o022
+    file_name: str | None = None
+    file_text: str | None = field(default=None, repr=False)
+
+
+def parse_job_name(value: object) -> str:
+    name = str(value)
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise Refusal(f"{quoted(name)} cannot name a job. Use 1 to {MAX_NAME_LENGTH} printable characters.")
+    return name
+
+
+def parse_variable_name(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", str(value)):
+        raise Refusal(f"{quoted(value)} cannot name a variable. Use letters, digits and _, and no digit first.")
+    return str(value)
