@@ -1,0 +1,75 @@
+"""The keys of `corral.yaml`."""
+
+import ipaddress
+import re
+from typing import Annotated
+
+from corral.documents import Flag, Section, Text, scalar, whole
+from corral.model.errors import Refusal, quoted
+from corral.model.quantities import parse_cpus, parse_duration, parse_size, parse_time_limit
+from corral.model.spec import MAX_GPUS
+
+_ADDRESS = re.compile(r"(?:\[([^\]]+)\]|([A-Za-z0-9][A-Za-z0-9._-]{0,252})):(\d{1,5})", re.ASCII)
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}")
+
+
+def parse_name(text: str) -> str:
+    """Of a node or a queue."""
+    if not _NAME.fullmatch(text):
+        raise Refusal(
+            f"{quoted(text)} is not a valid name. Use 1 to 63 letters, digits, _, . and -, with no . or - first."
+        )
+    return text
+
+
+def _parse_address(text: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(text.strip())
+    if not match or (match[1] and not _is_ipv6(match[1])):
+        raise Refusal(f'{quoted(text)} is not HOST:PORT. Write it like 127.0.0.1:8080 or "[::1]:8080".')
+    if int(match[3]) > 65535:
+        raise Refusal(f"{quoted(text)} has a port above 65535. Port 0 takes a free one.")
+    return match[1] or match[2], int(match[3])
+
+
+def _is_ipv6(host: str) -> bool:
+    try:
+        ipaddress.IPv6Address(host)
+    except ValueError:
+        return False
+    return host.isprintable()
+
+
+def _parse_backend(text: str) -> str:
+    if text != "local":
+        raise Refusal(f'{quoted(text)} is not available. The only backend is "local".')
+    return text
+
+
+def _parse_node_memory(text: str) -> int:
+    if not (size := parse_size(text)):
+        raise Refusal(f"{quoted(text)} leaves no room for a job. Leave it out to use this machine's.")
+    return size
+
+
+class NodeSection(Section):
+    required = ("name",)
+
+    name: Annotated[str, scalar(parse_name)] = ""
+    cpus: Annotated[int | None, scalar(parse_cpus)] = None
+    memory: Annotated[int | None, scalar(_parse_node_memory)] = None
+    gpus: Annotated[int, whole(0, MAX_GPUS)] = 0
+    gpu_model: Text | None = None
+
+
+class QueueSection(Section):
+    default: Flag = False
+    default_time: Annotated[float | None, scalar(parse_time_limit)] = None
+    max_time: Annotated[float | None, scalar(parse_time_limit)] = None
+
+
+class ConfigFile(Section):
+    listen: Annotated[tuple[str, int] | None, scalar(_parse_address)] = None
+    backend: Annotated[str, scalar(_parse_backend)] = "local"
+    nodes: list[NodeSection] | None = None
+    queues: dict[str, QueueSection] | None = None
+    stop_grace: Annotated[float | None, scalar(parse_duration)] = None

@@ -1,0 +1,1 @@
+"""Corral's own job file."""

@@ -1,0 +1,152 @@
+"""From a native job file to `JobSpec`s."""
+
+from collections.abc import Mapping, Sequence
+
+from corral.documents import Path, Report, quoted_key, validate
+from corral.formats.native.schema import PER_ROLE, JobFile, RoleSection
+from corral.formats.rules import RoleKeys, check_identifiers, check_image, check_tasks
+from corral.formats.variables import VARIABLE_SETS
+from corral.model.errors import Refusal, quoted
+from corral.model.spec import (
+    DEFAULT_ROLE,
+    SECRET_REFERENCE,
+    JobSpec,
+    RegistryLogin,
+    Role,
+    parse_job_name,
+    parse_variable_name,
+)
+
+_KEYS = RoleKeys(("replicas",), ("min_failed",), ("min_succeeded",), ("task_retries",))
+
+
+def read_native(reports: Sequence[Report]) -> list[JobSpec]:
+    return [_job(report) for report in reports]
+
+
+def _job(report: Report) -> JobSpec:
+    file = validate(report, JobFile)
+    secrets = file.secrets or {}
+    sections = _role_sections(report, file)
+    job = JobSpec(
+        roles=tuple(_role(name, section, file) for name, (_, section) in sections.items()),
+        name=file.name,
+        queue=file.queue,
+        priority=file.priority or 0,
+        time_limit=file.time,
+        retries=file.retries or 0,
+        array=file.array,
+        after=tuple(_items(("after",), file.after).values()),
+        gang=file.gang is not False,
+        secrets=secrets,
+        variables=tuple(dict.fromkeys(_items(("variables",), file.variables).values())),
+    )
+    _check_job(report, file)
+    for path, section in ({(): file} | dict(sections.values())).items():
+        _check_settings(report, path, section, secrets)
+    for path, section in sections.values():
+        _check_run(report, path, section.run, secrets)
+    check_tasks(report, job, (path for path, _ in sections.values()), _KEYS)
+    return job
+
+
+def _role_sections(report: Report, file: JobFile) -> dict[str, tuple[Path, RoleSection]]:
+    if file.roles is None:
+        return {} if report.failed(("roles",)) else {DEFAULT_ROLE: ((), file)}
+    if not file.roles:
+        report.error(("roles",), "roles is empty. Name at least one role, with its run.")
+    for key in PER_ROLE:
+        if key in file.model_fields_set:
+            report.error((key,), f"{key} cannot stand beside roles. Move it into each role that needs it.")
+    check_identifiers(report, ("roles",), file.roles, "role")
+    return {name: (("roles", name), section) for name, section in file.roles.items()}
+
+
+def _role(name: str, section: RoleSection, file: JobFile) -> Role:
+    login = section.registry_login or file.registry_login
+    return Role(
+        name=name,
+        command=tuple(section.run) if isinstance(section.run, list) else (),
+        script=section.run if isinstance(section.run, str) else None,
+        replicas=section.replicas or 1,
+        gpus=section.gpus,
+        millicpus=section.cpus,
+        memory=section.memory,
+        image=section.image or file.image,
+        registry_login=RegistryLogin(login.registry, login.username, login.password)
+        if login and login.model_fields_set
+        else None,
+        shared_memory=file.shared_memory if section.shared_memory is None else section.shared_memory,
+        env=(file.env or {}) | (section.env or {}),
+        ports=section.ports or {},
+        min_failed=section.min_failed,
+        min_succeeded=section.min_succeeded,
+        task_retries=section.task_retries or 0,
+    )
+
+
+def _items(path: Path, value: str | list[str] | None) -> dict[Path, str]:
+    if isinstance(value, list):
+        return {(*path, position): item for position, item in enumerate(value)}
+    return {} if value is None else {path: value}
+
+
+def _check_job(report: Report, file: JobFile) -> None:
+    if file.gang is False and file.array:
+        report.error(("gang",), "gang: false does not go with array: the tasks of an element start together.")
+    for path, name in _items(("after",), file.after).items():
+        try:
+            parse_job_name(name)
+        except Refusal as refusal:
+            if not report.failed(path):
+                report.error(path, f"after {refusal}")
+    for path, name in _items(("variables",), file.variables).items():
+        if name not in VARIABLE_SETS and not report.failed(path):
+            hint = report.hint(name, VARIABLE_SETS) or f" It has those of {', '.join(VARIABLE_SETS)}."
+            report.error(path, f"Corral has no variables of {quoted(name)}.{hint}")
+    for name in file.secrets or {}:
+        if "=" in name or ":" in name or not SECRET_REFERENCE.fullmatch("${{secrets." + name + "}}"):
+            advice = 'Write "NAME: value", with no spaces, braces, : or = in the name.'
+            report.error(("secrets", name), f"{quoted_key(name)} cannot name a secret. {advice}")
+
+
+def _check_settings(report: Report, path: Path, section: RoleSection, secrets: Mapping[str, str]) -> None:
+    check_image(report, (*path, "image"), section.image)
+    check_identifiers(report, (*path, "ports"), section.ports or {}, "port")
+    for name, value in (section.env or {}).items():
+        try:
+            parse_variable_name(name)
+        except Refusal as refusal:
+            report.error((*path, "env", name), str(refusal).replace(quoted(name), quoted_key(name)))
+        _check_references(report, (*path, "env", name), value, secrets)
+    if login := section.registry_login:
+        for key in login.known_keys():
+            _check_references(report, (*path, "registry_login", key), getattr(login, key) or "", secrets)
+
+
+def _check_run(report: Report, role: Path, run: str | list[str] | None, secrets: Mapping[str, str]) -> None:
+    path = (*role, "run")
+    if report.failed(path) or report.failed(role):
+        return
+    if run is None:
+        owner = f"Role {quoted_key(str(role[-1]))}" if role else "The job"
+        report.error(path, f'{owner} needs a value for "run": its command, like run: python train.py')
+    elif isinstance(run, str):
+        if not run.strip():
+            report.error(path, "run is empty. Give the command to run.")
+        _check_references(report, path, run, secrets)
+    else:
+        if not (run and run[0]) and not report.failed((*path, 0)):
+            report.error(path, "run names no program. The first item of the list is the program to run.")
+        for where, argument in _items(path, run).items():
+            if SECRET_REFERENCE.search(argument):
+                report.error(where, "A secret cannot be an argument: ps shows those to everyone. Pass it in env.")
+
+
+def _check_references(report: Report, path: Path, text: str, secrets: Mapping[str, str]) -> None:
+    if report.failed(("secrets",)):
+        return
+    for match in SECRET_REFERENCE.finditer(text):
+        if match[1] not in secrets:
+            hint = report.hint(match[1], filter(lambda name: not set(name) & set(":= "), secrets))
+            report.error(path, f"There is no secret {quoted(match[1])}.{hint or ' Add it under secrets.'}", match[0])

@@ -1,0 +1,54 @@
+"""From a `JobSpec` to a native job file."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+from corral.formats.native.schema import INHERITED, NEVER
+from corral.model.errors import quoted
+from corral.model.quantities import cpu_count, format_duration, format_size
+from corral.model.spec import DEFAULT_ROLE, JobSpec, Role
+
+
+def write_native(job: JobSpec, warn: Callable[[str], None]) -> dict[str, object]:
+    if job.volumes:
+        warn(f"A native file cannot name volumes, so these are left out: {', '.join(map(quoted, job.volumes))}.")
+    document: dict[str, object] = {
+        "name": job.name,
+        "queue": job.queue,
+        "priority": job.priority or None,
+        "time": None if job.time_limit is None else format_duration(job.time_limit),
+        "retries": job.retries or None,
+        "array": None if job.array is None else str(job.array),
+        "after": job.after,
+        "gang": None if job.gang else False,
+        "variables": job.variables,
+        "secrets": job.secrets,
+    }
+    roles = {role.name: _role(role) for role in job.roles}
+    if list(roles) == [DEFAULT_ROLE]:
+        return document | roles[DEFAULT_ROLE]
+    for key in INHERITED:
+        values = [role[key] for role in roles.values()]
+        if values and all(value == values[0] for value in values):
+            document[key] = values[0]
+            for role in roles.values():
+                del role[key]
+    return document | {"roles": roles}
+
+
+def _role(role: Role) -> dict[str, object]:
+    return {
+        "image": role.image,
+        "registry_login": asdict(role.registry_login) if role.registry_login else None,
+        "shared_memory": None if role.shared_memory is None else format_size(role.shared_memory),
+        "replicas": None if role.replicas == 1 else role.replicas,
+        "gpus": role.gpus,
+        "cpus": None if role.millicpus is None else cpu_count(role.millicpus),
+        "memory": None if role.memory is None else format_size(role.memory),
+        "ports": role.ports,
+        "min_failed": None if role.min_failed == 1 else role.min_failed or NEVER,
+        "min_succeeded": role.min_succeeded,
+        "task_retries": role.task_retries or None,
+        "env": role.env,
+        "run": role.command if role.script is None else role.script,
+    }

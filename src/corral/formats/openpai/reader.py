@@ -1,0 +1,187 @@
+"""From an OpenPAI v2 job file to `JobSpec`s."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from corral.documents import Path, Report, validate
+from corral.formats.openpai.plugins import (
+    DEFAULT_STORAGE,
+    Commands,
+    Plugin,
+    fill_commands,
+    located,
+    read_plugin,
+    surround,
+    warn_of_storage,
+)
+from corral.formats.openpai.prerequisites import Prerequisites
+from corral.formats.openpai.protocol import DEFAULT_PORTS, NOUNSET, OFF, PLUGINS_KEY, PRIORITIES, JobFile, TaskRole
+from corral.formats.openpai.references import Allowance, Scope, read_secrets
+from corral.formats.rules import RoleKeys, check_identifiers, check_tasks
+from corral.model.errors import quoted
+from corral.model.quantities import MIB
+from corral.model.spec import MAX_RETRIES, JobSpec, Role
+
+_KEYS = RoleKeys(
+    ("instances",),
+    ("completion", "minFailedInstances"),
+    ("completion", "minSucceededInstances"),
+    ("taskRetryCount",),
+)
+
+
+def read_openpai(reports: Sequence[Report]) -> list[JobSpec]:
+    allowance = Allowance()
+    return [_JobReader(report, allowance).job() for report in reports]
+
+
+class _JobReader:
+    def __init__(self, report: Report, allowance: Allowance) -> None:
+        self.report = report
+        self.file = file = validate(report, JobFile)
+        self.roles = file.task_roles or {}
+        self.prerequisites = Prerequisites(report, file.prerequisites)
+        parameters = None if report.failed(("parameters",)) else ("parameters",)
+        self.scope = Scope(
+            report, allowance, read_secrets(report, file.secrets, allowance), {"$parameters": parameters}
+        )
+        self.deployment = self._chosen_deployment()
+        self.plugins: dict[Path, Plugin] = {}  # all that are in use, by their place in the file
+        self._read_extra_plugins()
+
+    def job(self) -> JobSpec:
+        file, report = self.file, self.report
+        if file.task_roles == {}:
+            report.error(("taskRoles",), "taskRoles is empty. Name at least one role.")
+        check_identifiers(report, ("taskRoles",), self.roles, "role")
+        if file.extras.hived_scheduler.task_roles:
+            message = "hivedScheduler's taskRoles (SKUs, cells) have no effect: each task gets its resourcePerInstance."
+            report.warn(("extras", "hivedScheduler", "taskRoles"), message)
+        roles = tuple(self._role(name, role) for name, role in self.roles.items())
+        job = JobSpec(
+            roles=roles,
+            name=file.name,
+            queue=file.defaults.virtual_cluster,
+            priority=PRIORITIES[file.extras.hived_scheduler.job_priority_class],
+            retries=file.job_retry_count,
+            gang=file.extras.gang_allocation,
+            secrets=self.scope.secrets,
+            volumes=self._volumes(),
+            variables=("openpai",),
+        )
+        check_tasks(report, job, (("taskRoles", name) for name in self.roles), _KEYS)
+        return job
+
+    def _role(self, name: str, role: TaskRole) -> Role:
+        path: Path = ("taskRoles", name)
+        resources, completion = role.resource_per_instance, role.completion
+        self._check_role(path, role)
+        scope = self._role_scope(path, role)
+        source = None
+        if role.docker_image is not None:
+            source = self.prerequisites.find(role.docker_image, (*path, "dockerImage"), "dockerimage")
+        image, login = self.prerequisites.image(source, scope) if source else (None, None)
+        ports = {port: count for port, count in resources.ports.items() if count}
+        commands = fill_commands(self._commands(name, role), scope)
+        return Role(
+            name=name,
+            script="\n".join([NOUNSET, *surround(commands, self._role_plugins(name, role), scope), ""]),
+            replicas=role.instances,
+            gpus=resources.gpu,
+            millicpus=resources.cpu * 1000 or None,
+            memory=resources.memory_mb * MIB,
+            image=image,
+            registry_login=login,
+            shared_memory=role.extra_container_options.shm_mb * MIB or None,
+            ports=ports | {port: count for port, count in DEFAULT_PORTS.items() if port not in ports},
+            min_failed=_threshold(completion.min_failed_instances, default=1),
+            min_succeeded=_threshold(completion.min_succeeded_instances, default=role.instances),
+            task_retries=MAX_RETRIES if role.task_retry_count < 0 else role.task_retry_count,
+        )
+
+    def _check_role(self, path: Path, role: TaskRole) -> None:
+        report = self.report
+        check_identifiers(report, (*path, "resourcePerInstance", "ports"), role.resource_per_instance.ports, "port")
+        if role.commands == []:
+            report.error((*path, "commands"), "commands is empty. Give at least one.")
+        if role.resource_per_instance.cpu == 0:
+            report.warn((*path, "resourcePerInstance", "cpu"), "cpu 0 counts as 1: every task needs a CPU.")
+        if role.task_retry_count < 0:
+            message = f"taskRetryCount {role.task_retry_count} counts as {MAX_RETRIES:,}: nothing is retried for ever."
+            report.warn((*path, "taskRetryCount"), message)
+        if role.extra_container_options.infiniband:
+            report.warn((*path, "extraContainerOptions", "infiniband"), "infiniband has no effect.")
+
+    def _role_scope(self, path: Path, role: TaskRole) -> Scope:
+        chosen = {"data": role.data, "script": role.script, "output": role.output}
+        roots = {
+            f"${type}": self.prerequisites.find(name, (*path, type), type)
+            for type, name in chosen.items()
+            if name is not None
+        }
+        return replace(self.scope, roots={**self.scope.roots, **roots})
+
+    def _commands(self, name: str, role: TaskRole) -> Commands:
+        own = located(role.commands or (), ("taskRoles", name, "commands"))
+        if self.deployment is None or not (around := self.file.deployments[self.deployment].task_roles.get(name)):
+            return own
+        path = ("deployments", self.deployment, "taskRoles", name)
+        before = located(around.pre_commands, (*path, "preCommands"))
+        return before + own + located(around.post_commands, (*path, "postCommands"))
+
+    def _chosen_deployment(self) -> int | None:
+        positions: dict[str, int] = {}
+        for position, deployment in enumerate(self.file.deployments):
+            if deployment.name and positions.setdefault(deployment.name, position) != position:
+                self.report.error(
+                    ("deployments", position, "name"), f"Two deployments are named {quoted(deployment.name)}."
+                )
+            for name in deployment.task_roles:
+                self._check_role_name(name, ("deployments", position, "taskRoles", name))
+        chosen, path = self.file.defaults.deployment, ("defaults", "deployment")
+        if chosen is None:
+            if positions:
+                self.report.warn(("deployments",), "deployments have no effect unless defaults.deployment names one.")
+            return None
+        if chosen not in positions and not (self.report.failed(path) or self.report.failed(("deployments",))):
+            self.report.error(
+                path, f"There is no deployment named {quoted(chosen)}.{self.report.hint(chosen, positions)}"
+            )
+        return positions.get(chosen)
+
+    def _check_role_name(self, name: str, path: Path) -> None:
+        if self.roles and name not in self.roles:
+            hint = self.report.hint(name, self.roles)
+            self.report.warn(path, f"There is no role named {quoted(name)}, so this has no effect.{hint}")
+
+    def _read_extra_plugins(self) -> None:
+        for position, entry in enumerate(self.file.extras.plugins):
+            path = ("extras", PLUGINS_KEY, position)
+            if not self.report.failed(path):
+                self.plugins[path] = read_plugin(self.report, entry.plugin, path, (*path, "parameters"))
+            for index, name in enumerate(entry.taskroles or ()):
+                self._check_role_name(name, (*path, "taskroles", index))
+
+    def _role_plugins(self, name: str, role: TaskRole) -> list[Plugin]:
+        paths = []
+        for path in self.prerequisites.needed(role.prerequisites, ("taskRoles", name, "prerequisites")):
+            if plugin := self.prerequisites.by_path[path].plugin:
+                paths.append(path)
+                if path not in self.plugins:
+                    self.plugins[path] = read_plugin(self.report, plugin.removeprefix(PLUGINS_KEY + "."), path, path)
+        for position, entry in enumerate(self.file.extras.plugins):
+            if entry.taskroles is None or name in entry.taskroles:
+                paths.append(("extras", PLUGINS_KEY, position))
+        return [self.plugins[path] for path in paths if path in self.plugins]
+
+    def _volumes(self) -> tuple[str, ...]:
+        volumes = []
+        if (storages := self.file.extras.storages) is not None:
+            volumes = [storage.name for storage in storages] or [DEFAULT_STORAGE]
+            warn_of_storage(self.report, ("extras", "storages"), "extras.storages", volumes)
+        volumes += [volume for plugin in self.plugins.values() for volume in plugin.volumes]
+        return tuple(dict.fromkeys(volumes))
+
+
+def _threshold(count: int, default: int) -> int | None:
+    return None if count == OFF else count or default

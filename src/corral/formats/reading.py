@@ -1,0 +1,102 @@
+"""Finds a job file's format from its content, and hands it to that format's reader."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from corral.documents import Document, Problem, Report, Unreadable, decode, in_order, parse
+from corral.formats.native.reader import read_native
+from corral.formats.openpai.reader import read_openpai
+from corral.formats.unsupported import unsupported
+from corral.model.errors import quoted
+from corral.model.spec import JobSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    format: str | None
+    text: str = field(repr=False)  # it may hold secrets
+    jobs: tuple[JobSpec, ...] = ()  # none when there are errors
+    errors: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def valid(self) -> bool:
+        return not self.errors
+
+
+@dataclass(frozen=True, slots=True)
+class _Format:
+    name: str
+    marks: tuple[str, ...]  # top-level keys that no other format has
+    read: Callable[[Sequence[Report]], list[JobSpec]]
+
+
+_NATIVE = _Format("native", ("run", "roles"), read_native)
+_FORMATS = (_Format("openpai", ("protocolVersion", "taskRoles"), read_openpai), _NATIVE)
+_EMPTY = "The file is empty. A job needs at least a command, like: run: python train.py"
+
+
+def read_jobs(data: bytes | str) -> Reading:
+    """Never raises: whatever is wrong with the file is in the result's `errors`."""
+    try:
+        text = decode(data)
+    except Unreadable as fault:
+        return Reading(None, "", errors=fault.problems)
+    apparent = _format_of_text(text)
+    if not apparent and (problem := unsupported(text)):
+        return Reading(None, text, errors=(problem,))
+    try:
+        documents, errors = parse(text)
+    except Unreadable as fault:
+        return Reading(apparent.name if apparent else None, text, errors=fault.problems)
+    if not documents:
+        return Reading(None, text, errors=(Problem(1, _EMPTY),))
+    return _read_documents(text, documents, errors)
+
+
+def _read_documents(text: str, documents: Sequence[Document], errors: list[Problem]) -> Reading:
+    format = next(filter(None, map(_format_of_document, documents)), _NATIVE)
+    reports = []
+    for document in documents:
+        if not isinstance(document.root, dict):
+            message = 'This is not a job. A job is lines of "key: value", like: run: python train.py'
+            errors.append(Problem(document.place.line, message))
+        elif (other := _format_of_document(document)) and other is not format:
+            message = f"This job is in the {other.name} format, the first in {format.name}. Give it a file of its own."
+            errors.append(Problem(document.place.line, message))
+        else:
+            reports.append(Report(document))
+    jobs = format.read(reports)
+    errors += [problem for report in reports for problem in _discreet(report, report.errors)]
+    warnings = [problem for report in reports for problem in _discreet(report, report.warnings)]
+    name = format.name if reports else None
+    return Reading(name, text, () if errors else tuple(jobs), in_order(errors), in_order(warnings))
+
+
+def _format_of_document(document: Document) -> _Format | None:
+    keys = {key.casefold() for key in document.root} if isinstance(document.root, dict) else set()
+    return next((format for format in _FORMATS if keys & {mark.casefold() for mark in format.marks}), None)
+
+
+def _format_of_text(text: str) -> _Format | None:
+    """What the file was meant to be, even if it cannot be parsed."""
+    return next((f for f in _FORMATS if re.search(rf"^(?:{'|'.join(f.marks)}):", text, re.MULTILINE)), None)
+
+
+def _discreet(report: Report, problems: list[Problem]) -> list[Problem]:
+    """Blank out a secret that reached another field, through an alias or a slip, and is quoted in a message."""
+    secrets = {quoted(value) for value in _texts(report.document.get(("secrets",))) if value}
+
+    def blank(match: re.Match[str]) -> str:
+        return '"***"' if match[0] in secrets else match[0]
+
+    return [Problem(problem.line, re.sub(r'"[^"]*"', blank, problem.message)) for problem in problems]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,41 @@
+"""Recognises files that people may take for job files, so that they get one message and not a page of YAML errors."""
+
+import re
+
+from corral.documents import Problem
+
+_READS = "Corral reads its own job files and OpenPAI v2 (YAML)."
+_COMMANDS = "bash|cd|conda|echo|exec|export|mkdir|module|mpirun|pip3?|python[23]?|set|sh|sleep|source|srun|torchrun"
+
+# What the file looks like, the patterns that must all be found in it, and what to do. The first match wins.
+_KINDS = (
+    ("an LSF script (#BSUB)", (r"^#BSUB\b",), "To run its commands without the directives: corral run -- bash FILE"),
+    (
+        "a Kubernetes manifest",
+        (r'^apiVersion:|"apiVersion" *:', r'^kind:|"kind" *:'),
+        "Put its command and resources in a job file, under run, gpus, cpus and memory.",
+    ),
+    (
+        "an OpenPAI v1 job (JSON)",
+        (r'"jobName" *:', r'"taskRoles" *:\s*\['),
+        "Rewrite it with protocolVersion: 2.",
+    ),
+    (
+        "a Python script",
+        (r"\A#!.*python|^(?:import [\w.]+(?:$|,| as )|from [\w.]+ import |def \w+\(|print\()",),
+        "Run it with: corral run -- python FILE",
+    ),
+    ("a shell script", (rf"\A#!|^(?:{_COMMANDS}) [^:]|^\./\w",), "Run it with: corral run -- bash FILE"),
+)
+_SHELL_LINE = re.compile(r"#!.*\b(?:ba|z|da|k)?sh\b")
+
+
+def unsupported(text: str) -> Problem | None:
+    for kind, patterns, advice in _KINDS:
+        # A shell script may hold a manifest or a Python program in a here-document.
+        if _SHELL_LINE.match(text) and "bash FILE" not in advice:
+            continue
+        first, *others = (re.search(pattern, text, re.MULTILINE) for pattern in patterns)
+        if first and all(others):
+            return Problem(text.count("\n", 0, first.start()) + 1, f"This looks like {kind}. {_READS} {advice}")
+    return None
