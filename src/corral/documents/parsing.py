@@ -3,6 +3,7 @@
 The tree is built from the parser's events, so nothing recurses, and an alias is weighed before it is followed.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from ruamel.yaml import YAML, events
@@ -11,10 +12,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from corral.documents.decoding import MAX_BYTES
 from corral.documents.problems import Problem, Unreadable
 from corral.documents.report import quoted_key
+from corral.documents.scanner import MAX_DEPTH, TOO_DEEP, TolerantScanner
 from corral.documents.syntax import QUOTE_IT, explain, odd_spaces
 from corral.documents.tree import Document, Items, Null, Place, Table
 
-MAX_DEPTH = 40
 MAX_NODES = 10_000  # as written
 MAX_EXPANDED_NODES = 50_000  # with every alias replaced by what it names
 MAX_EXPANDED_BYTES = 4 * MAX_BYTES
@@ -27,6 +28,7 @@ def parse(text: str) -> tuple[list[Document], list[Problem]]:
     """The documents that are not empty, and the faults that reading could step over. Raises `Unreadable`."""
     builder = _Builder(text)
     yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = TolerantScanner
     try:
         for event in yaml.parse(text):
             builder.take(event)
@@ -106,6 +108,9 @@ class _Builder:
         self._weigh(1, node.size, 0)
         if event.anchor:
             self._anchors[event.anchor] = node
+            # `password: &x7` and `run: &>log train` would lose their start in silence.
+            if (bare and not text) or not re.fullmatch(r"[\w.-]+", event.anchor):
+                self._fault(f"YAML takes the & that starts this value for an anchor. {QUOTE_IT}")
         self._attach(node)
 
     def _alias(self, name: str, place: Place) -> None:
@@ -175,7 +180,7 @@ class _Builder:
         self._nodes += nodes
         self._size += size
         if len(self._open) + depth > MAX_DEPTH:
-            raise self._refusal(f"Values are nested more than {MAX_DEPTH} levels deep here.")
+            raise self._refusal(TOO_DEEP)
         if self._written > MAX_NODES:
             raise self._refusal(f"The file has more than {MAX_NODES:,} keys and values. Split it up.")
         if self._nodes > MAX_EXPANDED_NODES:

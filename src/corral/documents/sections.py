@@ -76,7 +76,7 @@ def validate(report: Report, model: type[S], path: Path = ()) -> S:
             report.error(where, f"{_label(where)} {_complaint(error)}")
         section = model.model_validate(value, context=FORGIVING)
     for where, part in _sections(section, path):
-        if not report.failed(where):
+        if not report.failed(where) and (where == path or report.document.get(where) is not None):
             _check_keys(report, where, part)
     return section
 
@@ -101,7 +101,7 @@ def _sections(value: object, path: Path) -> Iterator[tuple[Path, Section]]:
     if isinstance(value, Section):
         yield path, value
         for name, field in type(value).model_fields.items():
-            if name in value.model_fields_set and (field.alias or name) not in (value.model_extra or {}):
+            if name in value.model_fields_set:
                 yield from _sections(getattr(value, name), (*path, field.alias or name))
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):

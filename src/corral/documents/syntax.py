@@ -14,7 +14,8 @@ QUOTE_IT = "Put the value in quotes, or write it as a block after |."
 _ODD_SPACE = "\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000"
 # Where a space would be part of the structure: in the indentation, or on either side of a key's colon.
 _ODD_SPACE_IN_STRUCTURE = re.compile(rf"^[ -]*+(?:[\w.-]++(?:: *+)?)?[{_ODD_SPACE}]", re.MULTILINE)
-_INDENTATION = "The indentation of this line does not fit the lines above, or text follows a closing quote or bracket."
+_INDENTATION = "The indentation of this line does not fit the lines above."
+_PARTLY_QUOTED = re.compile(r"(?:^ *-|:) +[\"'\[{]")
 _ESCAPE = "A backslash in double quotes starts an escape, and this one is not valid. Use single quotes."
 
 
@@ -24,7 +25,7 @@ def explain(error: MarkedYAMLError, text: str) -> Problem:
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     opened = min(error.context_mark.line + 1, line) if error.context_mark else line
 
-    if "'\\t'" in problem or re.match(r" *\t", lines[line - 1]):
+    if "'\\t'" in problem or (re.search(r"^ *\t|[^:\s] *\t *[^\s#]", lines[line - 1]) and "quoted" not in context):
         return Problem(line, "This line has a tab where YAML allows only spaces. Replace it with spaces.")
     if "mapping values are not allowed" in problem:
         if lines[line - 1].count(": ") + lines[line - 1].endswith(":") > 1:
@@ -47,6 +48,9 @@ def explain(error: MarkedYAMLError, text: str) -> Problem:
     if "block scalar" in context:
         return Problem(line, "A block starts with | or > at the end of a line, with its text indented evenly below.")
     if "block" in context or "document start" in problem:
+        column = error.problem_mark.column if error.problem_mark else 0
+        if _PARTLY_QUOTED.search(lines[line - 1][:column]):
+            return Problem(line, "Text follows a closing quote or bracket. Write the whole value as a block after |.")
         return Problem(line, _INDENTATION)
     return Problem(line, "This line is not valid YAML.")
 

@@ -54,9 +54,9 @@ class Document:
         value, place = self.root, self.place
         for step in path:
             if isinstance(value, Table) and isinstance(step, str) and step in value:  # noqa: SIM114 - one branch would lose the types
-                value, place = value[step], value.places[step]
+                place, value = value.places[step], value[step]
             elif isinstance(value, Items) and isinstance(step, int) and step < len(value):
-                value, place = value[step], value.places[step]
+                place, value = value.places[step], value[step]
             else:
                 return None, place
         return value, place

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from corral.documents import Document, Problem, Report, Unreadable, decode, in_order, parse
 from corral.formats.native.reader import read_native
 from corral.formats.openpai.reader import read_openpai
-from corral.formats.unsupported import unsupported
+from corral.formats.unsupported import is_script, unsupported
 from corral.model.errors import quoted
 from corral.model.spec import JobSpec
 
@@ -44,7 +44,7 @@ def read_jobs(data: bytes | str) -> Reading:
     except Unreadable as fault:
         return Reading(None, "", errors=fault.problems)
     apparent = _format_of_text(text)
-    if not apparent and (problem := unsupported(text)):
+    if (not apparent or is_script(text)) and (problem := unsupported(text)):
         return Reading(None, text, errors=(problem,))
     try:
         documents, errors = parse(text)

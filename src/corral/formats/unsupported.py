@@ -30,6 +30,11 @@ _KINDS = (
 _SHELL_LINE = re.compile(r"#!.*\b(?:ba|z|da|k)?sh\b")
 
 
+def is_script(text: str) -> bool:
+    """Whether the first line settles it, whatever keys a here-document further down may have."""
+    return bool(_SHELL_LINE.match(text) or re.match(r"#!.*python", text))
+
+
 def unsupported(text: str) -> Problem | None:
     for kind, patterns, advice in _KINDS:
         # A shell script may hold a manifest or a Python program in a here-document.

@@ -138,6 +138,8 @@ def _check_run(report: Report, role: Path, run: str | list[str] | None, secrets:
     else:
         if not (run and run[0]) and not report.failed((*path, 0)):
             report.error(path, "run names no program. The first item of the list is the program to run.")
+        elif run[0].startswith("-"):
+            report.error(path, "run starts with an option, not a program. If its [ is a shell test, put it in quotes.")
         for where, argument in _items(path, run).items():
             if SECRET_REFERENCE.search(argument):
                 report.error(where, "A secret cannot be an argument: ps shows those to everyone. Pass it in env.")
