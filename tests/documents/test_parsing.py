@@ -91,6 +91,7 @@ def test_a_path_has_the_line_of_its_key_item_or_fragment():
         ("%YAML 1.9\n---\na: 1", 1, "not valid YAML"),
         ("a: 1\n[b]: 2", 2, "a key must be text"),
         ("a: 1\n<<: 2", 2, "takes a mapping"),
+        ("```yaml\na: 1\n```\n", 1, "Markdown"),
         ("a: 1\nb: *.txt", 2, "alias"),
     ],
 )

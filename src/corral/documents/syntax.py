@@ -25,6 +25,8 @@ def explain(error: MarkedYAMLError, text: str) -> Problem:
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     opened = min(error.context_mark.line + 1, line) if error.context_mark else line
 
+    if lines[line - 1].startswith("```"):
+        return Problem(line, "This line is the fence of a Markdown code block. Remove both lines with ```.")
     if "'\\t'" in problem or (re.search(r"^ *\t|[^:\s] *\t *[^\s#]", lines[line - 1]) and "quoted" not in context):
         return Problem(line, "This line has a tab where YAML allows only spaces. Replace it with spaces.")
     if "mapping values are not allowed" in problem:
