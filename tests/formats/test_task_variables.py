@@ -1,5 +1,5 @@
-from corral.formats import task_variables
-from corral.model.job import Job, JobId, Placement, Task, TaskContext, TaskKey
+from corral.formats import job_variables, task_variables
+from corral.model.job import Job, JobId, Placement, Task, TaskKey
 from corral.model.spec import JobSpec, Role
 
 ROLES = (
@@ -18,7 +18,7 @@ WORKERS = (task("worker", 1, "10.0.0.3", ssh=(33,), http=(34,)), task("worker", 
 
 def variables(own, *peers, names=("openpai",)):
     job = Job(JobId(1), JobSpec(ROLES, "trial", "normal", variables=names), "ada", 0.0, tasks=(*peers, own))
-    return task_variables(TaskContext(job, own, "/folder"))
+    return job_variables(job, "/folder") | task_variables(job, own)
 
 
 def test_a_job_that_asks_for_none_gets_none():

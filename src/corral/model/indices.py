@@ -85,6 +85,7 @@ def parse_array(value: object) -> ArraySpec:
     size = sum(map(len, ranges))
     if size > MAX_ARRAY_SIZE:
         raise Refusal(f"{quoted(value)} has {size:,} elements. The most is {MAX_ARRAY_SIZE:,}.")
-    if len(ranges) > 1 and len(set().union(*ranges)) < size:
+    interleaved = any(a[-1] >= b[0] for a, b in itertools.pairwise(sorted(ranges, key=lambda one: one.start)))
+    if interleaved and len(set().union(*ranges)) < size:
         raise refuse("names an index twice")
     return ArraySpec(IndexSet(tuple((r.start, r.stop, r.step) for r in ranges)), int(cap) if capped else None)

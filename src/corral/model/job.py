@@ -179,12 +179,3 @@ class Job:
     @property
     def exit_code(self) -> int | None:
         return self.outcome.exit.code if self.outcome else None
-
-
-@dataclass(frozen=True, slots=True)
-class TaskContext:
-    """All that a task's variables are made from."""
-
-    job: Job  # its `tasks` are the peers, this task included
-    task: Task
-    folder: str

@@ -1,12 +1,19 @@
 """The `PAI_*` variables that an OpenPAI job's commands read."""
 
 from corral.formats.openpai.protocol import DEFAULT_PORTS, OFF
-from corral.model.job import Job, Placement, TaskContext
+from corral.model.job import Job, Placement, Task
 from corral.model.quantities import MIB
 
 
-def openpai_variables(context: TaskContext) -> dict[str, str]:
-    variables = _of_job(context.job) | _of_roles(context.job) | _of_peers(context.job) | _of_task(context)
+def of_job(job: Job, folder: str) -> dict[str, str]:
+    return _prefixed(_of_job(job) | _of_roles(job) | _of_peers(job) | {"WORK_DIR": folder})
+
+
+def of_task(task: Task) -> dict[str, str]:
+    return _prefixed(_of_task(task))
+
+
+def _prefixed(variables: dict[str, object]) -> dict[str, str]:
     return {f"PAI_{name}": str(value) for name, value in variables.items()}
 
 
@@ -50,8 +57,8 @@ def _of_peers(job: Job) -> dict[str, object]:
     return variables | {f"TASK_ROLE_{role}_HOST_LIST": ",".join(listed) for role, listed in hosts.items()}
 
 
-def _of_task(context: TaskContext) -> dict[str, object]:
-    key, placement = context.task.key, context.task.placement
+def _of_task(task: Task) -> dict[str, object]:
+    key, placement = task.key, task.placement
     ports = _ports(placement)
     return {
         "CURRENT_TASK_ROLE_NAME": key.role,
@@ -61,7 +68,6 @@ def _of_task(context: TaskContext) -> dict[str, object]:
         "CONTAINER_SSH_PORT": ports["ssh"][0],
         "CONTAINER_HOST_PORT_LIST": "".join(f"{name}:{','.join(numbers)};" for name, numbers in ports.items()),
         **{f"CONTAINER_HOST_{name}_PORT_LIST": ",".join(numbers) for name, numbers in ports.items()},
-        "WORK_DIR": context.folder,
     }
 
 

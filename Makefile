@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs bench
+
+# The demo has a server of its own, and leaves nothing running.
+demo: $(VENV)/.demo
+	@export PATH="$(BIN):$$PATH" CORRAL_HOME="$(CURDIR)/build/demo" CORRAL_URL=; cd examples/digits; \
+	corral run job.yaml && echo && corral ls --limit 1; code=$$?; corral server stop 2>/dev/null; exit $$code
+
+test: $(VENV)/.dev
+	"$(BIN)/pytest" -n 3
+
+lint: $(VENV)/.dev
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+docs: $(VENV)/.dev
+	"$(BIN)/corral" schema > docs/job.schema.json
+	"$(BIN)/python" docs/render_commands.py > docs/commands.md
+
+bench: $(VENV)/.dev
+	"$(BIN)/python" benchmarks/overhead.py
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Corral needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.demo: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(INSTALL) --editable . scikit-learn
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements-dev.txt | $(VENV)/pyvenv.cfg
+	$(INSTALL) --editable . --requirement requirements-dev.txt
+	@touch $@

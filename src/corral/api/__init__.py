@@ -1,0 +1,1 @@
+"""The native REST API. It translates between HTTP and the service; no rules live here."""

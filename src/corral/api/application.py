@@ -1,0 +1,49 @@
+"""The ASGI application: the routes behind the gate."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, FastAPI
+from fastapi.responses import RedirectResponse
+from starlette.types import ASGIApp
+
+from corral import __version__
+from corral.api import routes
+from corral.api.answers import answer_errors, schema_of
+from corral.api.gate import Gate, Owner
+from corral.service.jobs import JobService
+from corral.service.output import OutputService
+from corral.wire import replies
+
+OPENAPI = f"{replies.API}/openapi.json"
+USUAL_OPENAPI = "/openapi.json"  # where tools look first
+
+
+def create_application(
+    service: JobService, output: OutputService, owner: Owner, describe: Callable[[], replies.Server]
+) -> ASGIApp:
+    app = FastAPI(
+        title="Corral",
+        version=__version__,
+        openapi_url=OPENAPI,
+        docs_url=None,  # FastAPI's pages load scripts from other hosts
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    error = {"model": schema_of(replies.Error), "description": "The request was not carried out."}
+    router = APIRouter(prefix=replies.API, responses={"4XX": error, "5XX": error})
+    routes.add_job_routes(router, service, owner)
+    routes.add_output_routes(router, service, output)
+    routes.add_server_routes(router, service, describe)
+    app.include_router(router)
+    app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(OPENAPI), include_in_schema=False)
+    answer_errors(app)
+
+    generate = app.openapi
+
+    def with_token_scheme() -> dict[str, object]:  # the gate checks tokens, so FastAPI does not know of them
+        document = generate()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"token": []}]}
+
+    app.openapi = with_token_scheme  # type: ignore[method-assign]
+    return Gate(app, owner, frozenset({OPENAPI, USUAL_OPENAPI}))

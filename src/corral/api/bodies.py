@@ -1,0 +1,95 @@
+"""The request bodies, and their translation for the service."""
+
+import base64
+import binascii
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, model_validator
+
+from corral.model.errors import Refusal
+from corral.model.spec import Origin
+from corral.service.admission import MAX_JOBS, JobFile, Submission
+from corral.service.options import Options
+from corral.service.output import Selection
+
+Typed = str | StrictInt | StrictFloat | None
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Ordinal = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class FileBody(Body):
+    name: str = Field(default="job", description="For messages, and for the job's name if the file gives none.")
+    text: str | None = None
+    base64: str | None = Field(
+        default=None, description="The file's bytes, in place of `text`. Any Unicode encoding works."
+    )
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if (self.text is None) == (self.base64 is None):
+            raise ValueError("give either text or base64")
+        return self
+
+    def job_file(self) -> JobFile:
+        try:
+            return JobFile(self.name, self.text or base64.b64decode(self.base64 or "", validate=True))
+        except (binascii.Error, ValueError):
+            raise Refusal(f"{self.name}: its content is not base64.") from None
+
+
+class OptionsBody(Body):
+    """The flags of `corral submit`. Resources are per task, and an option beats the file."""
+
+    name: str | None = None
+    queue: str | None = None
+    gpus: Typed = None
+    cpus: Typed = None
+    memory: Typed = Field(default=None, examples=["32Gi"])
+    time: Typed = Field(default=None, examples=["3h"])
+    replicas: Typed = None
+    priority: Typed = None
+    retries: Typed = None
+    array: Typed = Field(default=None, examples=["1-100%10"])
+    image: str | None = None
+    no_image: bool = False
+    env: dict[str, str] = {}
+    after: list[str | StrictInt] = Field(default=[], max_length=1000)
+
+
+class SubmitBody(Body):
+    """Either `files` or `command`."""
+
+    command: list[str] = Field(default=[], examples=[["python", "train.py"]])
+    files: list[FileBody] = Field(default=[], max_length=MAX_JOBS)
+    options: OptionsBody = OptionsBody()
+    folder: str | None = Field(default=None, description="Where the job runs. The default is the owner's home folder.")
+    environment: dict[str, str] = Field(default={}, description="The variables that the job inherits.")
+    umask: int = Field(default=0o022, ge=0, le=0o777)
+    max_jobs: int | None = Field(
+        default=None, ge=1, le=MAX_JOBS, description="Refuse the files if they hold more jobs."
+    )
+
+    def submission(self, default_folder: str) -> Submission:
+        options = replace(Options(**dict(self.options)), after=tuple(map(str, self.options.after)))
+        origin = Origin(self.folder or default_folder, self.environment, self.umask)
+        files = tuple(file.job_file() for file in self.files)
+        return Submission(origin, files, tuple(self.command), options, self.max_jobs or MAX_JOBS)
+
+
+class OutputBody(Body):
+    follow: bool = False
+    task: str | None = Field(default=None, description="ROLE.INDEX, or a ROLE.")
+    attempt: Ordinal | None = None
+    first_attempt: Ordinal | None = Field(
+        default=None, description="The default is the latest, and for an array the first."
+    )
+    tail: Count | None = Field(default=None, description="Start this many lines before the end of each log.")
+    offsets: dict[str, Count] = Field(default={}, description="To resume: the bytes received so far, by `source`.")
+
+    def selection(self) -> Selection:
+        return Selection(**dict(self))

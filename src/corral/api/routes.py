@@ -1,0 +1,132 @@
+"""The routes under /api/v1."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi.responses import StreamingResponse
+
+from corral import formats
+from corral.api import views
+from corral.api.answers import answer, schema_of
+from corral.api.bodies import OutputBody, SubmitBody
+from corral.api.gate import Owner
+from corral.model.events import Resume, Stop, Suspend
+from corral.model.job import State
+from corral.service.jobs import JobService
+from corral.service.output import OutputService, Piece, Selection
+from corral.wire import frames, replies
+
+JobRef = Annotated[str, Path(description="A job's number, `7[3]` for an array element, or a unique name.")]
+
+
+def _streams(media_type: str) -> dict[str, Any]:
+    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+    return {"response_class": StreamingResponse, "responses": {200: {"content": content}}}
+
+
+def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None:
+    a_job = schema_of(replies.Job)
+
+    @router.post("/jobs", status_code=201, response_model=schema_of(replies.Submitted))
+    async def submit(
+        body: SubmitBody, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+    ) -> Response:
+        """Submit all the jobs or none. They are on disk when this answers, and a repeated key makes no new ones."""
+        jobs, warnings = await service.submit(owner.name, body.submission(owner.folder), idempotency_key)
+        return answer(replies.Submitted(jobs=[views.summary(service, job) for job in jobs], warnings=warnings), 201)
+
+    @router.post("/preview", response_model=schema_of(replies.Preview))
+    async def preview(body: SubmitBody) -> Response:
+        """Check a submit against this server without making it."""
+        jobs, warnings = await service.preview(owner.name, body.submission(owner.folder))
+        return answer(replies.Preview(jobs=[views.request(*job) for job in jobs], warnings=warnings))
+
+    @router.get("/jobs", response_model=schema_of(list[replies.Job]))
+    async def list_jobs(
+        state: Annotated[list[State], Query(default_factory=list)],
+        all: Annotated[bool, Query(description="Also jobs that ended over a day ago.")] = False,
+        array: Annotated[str | None, Query(description="List this array's elements that have started.")] = None,
+        before: Annotated[int | None, Query(ge=0, lt=2**62, description="The last number or index seen.")] = None,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+    ) -> Response:
+        """Unfinished and recent jobs, the newest first."""
+        return answer([views.summary(service, job) for job in await service.listing(state, all, array, before, limit)])
+
+    @router.get("/lookup", response_model=a_job)
+    async def look_up(job: str) -> Response:
+        """Find a job by a name that a path cannot hold."""
+        return answer(views.summary(service, await service.directory.get(job)))
+
+    @router.get("/jobs/{job}", response_model=schema_of(replies.JobDetail))
+    async def show(job: JobRef) -> Response:
+        found = await service.directory.get(job)
+        return answer(views.detail(service, found, await service.origin(found)))
+
+    @router.get("/jobs/{job}/source", response_model=schema_of(replies.Source))
+    async def source(job: JobRef) -> Response:
+        """The submitted file, with any secrets that it holds."""
+        origin = await service.origin(await service.directory.get(job))
+        return answer(replies.Source(name=origin.file_name, text=origin.file_text))
+
+    @router.get("/jobs/{job}/wait", response_model=a_job)
+    async def wait(job: JobRef, timeout: Annotated[float, Query(ge=0, le=60)] = 30) -> Response:
+        """The job once it has ended, or as it stands after `timeout` seconds."""
+        return answer(views.summary(service, await service.wait(job, timeout)))
+
+    @router.post("/jobs/{job}/stop", response_model=a_job)
+    async def stop(job: JobRef) -> Response:
+        """Send SIGTERM to all its processes, and SIGKILL after the grace. A job that has ended stays as it is."""
+        return answer(views.summary(service, await service.command(job, Stop)))
+
+    @router.post("/jobs/{job}/suspend", response_model=a_job)
+    async def suspend(job: JobRef) -> Response:
+        """Pause a job that runs, or hold one that waits."""
+        return answer(views.summary(service, await service.command(job, Suspend)))
+
+    @router.post("/jobs/{job}/resume", response_model=a_job)
+    async def resume(job: JobRef) -> Response:
+        return answer(views.summary(service, await service.command(job, Resume)))
+
+
+def add_output_routes(router: APIRouter, service: JobService, output: OutputService) -> None:
+    @router.post("/jobs/{job}/output", **_streams(frames.MEDIA_TYPE))
+    async def read_output(job: JobRef, body: OutputBody) -> Response:
+        """The output of all selected tasks as frames: a line of JSON, then the `size` bytes that it announces."""
+        items = await output.open(job, body.selection())
+
+        async def encoded() -> AsyncIterator[bytes]:
+            async for item in items:
+                yield frames.encode(views.frame(service, item))
+
+        return StreamingResponse(encoded(), media_type=frames.MEDIA_TYPE)
+
+    @router.get("/jobs/{job}/logs", **_streams("application/octet-stream"))
+    async def read_logs(
+        job: JobRef,
+        task: str | None = None,
+        attempt: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+        tail: Annotated[int | None, Query(ge=0, lt=2**62)] = None,
+        follow: bool = False,
+    ) -> Response:
+        """The output as plain bytes."""
+        items = await output.open(job, Selection(task=task, attempt=attempt, tail=tail, follow=follow))
+        data = (item.run.data async for item in items if isinstance(item, Piece))
+        return StreamingResponse(
+            data, media_type="application/octet-stream", headers={"X-Content-Type-Options": "nosniff"}
+        )
+
+
+def add_server_routes(router: APIRouter, service: JobService, describe: Callable[[], replies.Server]) -> None:
+    @router.get("/nodes", response_model=schema_of(list[replies.Node]))
+    async def list_nodes() -> Response:
+        return answer([views.node(use) for use in service.nodes()])
+
+    @router.get("/server", response_model=schema_of(replies.Server))
+    async def server() -> Response:
+        return answer(describe())
+
+    @router.get("/schema")
+    def job_schema() -> dict[str, Any]:
+        """The JSON Schema of a native job file."""
+        return formats.job_schema()

@@ -1,0 +1,1 @@
+"""Puts a server together: what `corral serve` and the automatic start run."""

@@ -1,0 +1,134 @@
+"""Runs a server: recover, listen, serve, and stop cleanly."""
+
+import asyncio
+import gc
+import logging
+import os
+import pwd
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import uvicorn
+
+from corral import __version__
+from corral.api.application import create_application
+from corral.api.gate import Owner, PeerProtocol
+from corral.app.assembly import assemble
+from corral.app.settings_file import SettingsFile
+from corral.model.errors import Refusal
+from corral.service.jobs import JobService
+from corral.store.database import open_database
+from corral.store.writer import Writer
+from corral.wire import replies
+from corral.wire.home import Home
+
+log = logging.getLogger(__name__)
+
+
+class _HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `_serve` takes them, since the control loop must stop after the last request
+
+
+def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], None]) -> None:
+    tcp, url = _listen(settings)
+    engine = open_database(Path(home.database))
+    with tcp, closing(Writer(engine)) as writer:
+        service, output = assemble(home, settings.settings, engine, writer, settings.notices)
+
+        def describe() -> replies.Server:
+            return replies.Server(
+                pid=os.getpid(), url=url, version=__version__, home=home.path, notices=settings.notices()
+            )
+
+        config = uvicorn.Config(
+            create_application(service, output, _owner(token), describe),
+            http=PeerProtocol,
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=None,
+            log_level="warning",
+            timeout_graceful_shutdown=3,
+        )
+        gc.freeze()  # the imports' objects stay for good, and each full collection would walk them
+        asyncio.run(_serve(home, service, _HttpServer(config), tcp, lambda: ready(url)))
+    engine.dispose()
+    log.info("Stopped. Jobs that run go on")
+
+
+async def _serve(
+    home: Home, service: JobService, http: _HttpServer, tcp: socket.socket, ready: Callable[[], None]
+) -> None:
+    control, told = service.control, asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, told.set)
+    await control.recover()
+    with suppress(FileNotFoundError):
+        os.unlink(home.socket)
+    unix = home.open_socket(listen=True)
+    unix.listen(http.config.backlog)
+    looping, serving = asyncio.create_task(control.run()), asyncio.create_task(http.serve([unix, tcp]))
+    log.info(
+        "Corral %s is ready, with the nodes: %s",
+        __version__,
+        "; ".join(f"{n.name}, {n.capacity}" for n in service.backend.nodes),
+    )
+    ready()
+
+    leaving = asyncio.create_task(_until_told_or_homeless(told, home))
+    done, _ = await asyncio.wait([looping, serving, leaving], return_when=asyncio.FIRST_COMPLETED)
+    if leaving not in done:
+        # Memory can no longer be trusted. Ending as a crash does lets the next server recover from the store.
+        log.critical("The server has failed", exc_info=done.pop().exception())
+        os._exit(1)
+    if leaving.result():
+        os.unlink(home.socket)
+    http.should_exit = True
+    control.release_watchers()
+    await serving
+    control.stop()
+    await looping
+    await service.backend.close()
+
+
+async def _until_told_or_homeless(told: asyncio.Event, home: Home) -> bool:
+    """A server whose folder was removed can serve nobody. Returns whether the socket there is still its own."""
+
+    def identity() -> int | None:
+        with suppress(OSError):
+            return os.stat(home.socket).st_ino
+        return None
+
+    own = identity()
+    while not told.is_set() and identity() == own:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(told.wait(), 5)
+    return identity() == own
+
+
+def _listen(settings: SettingsFile) -> tuple[socket.socket, str]:
+    host, port = settings.settings.listen
+    shown = f"[{host}]" if ":" in host else host
+    try:
+        tcp = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        why = str(error.strerror).partition(" (while")[0]
+        raise Refusal(f"{settings.path}: cannot listen on {shown}:{port}: {why}. Port 0 takes a free one.") from None
+    return tcp, f"http://{shown}:{tcp.getsockname()[1]}"
+
+
+def _owner(token: str) -> Owner:
+    uid = os.geteuid()
+    try:
+        account = pwd.getpwuid(uid)
+    except KeyError:  # as in a container run with --user
+        return Owner(str(uid), uid, os.environ.get("HOME", "/"), token)
+    return Owner(account.pw_name, uid, account.pw_dir, token)

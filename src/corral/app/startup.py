@@ -1,0 +1,79 @@
+"""What comes before a server: its folder, its lock, its settings and its token. A fault here is a plain refusal."""
+
+import fcntl
+import logging
+import os
+import secrets
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from corral.model.errors import Refusal, StorageFailure
+from corral.wire.home import Home
+
+LOCK_WAIT = 30.0  # for a server that is just starting or stopping
+
+
+class AlreadyRunning(Refusal):
+    pass
+
+
+def serve(home: Home, foreground: bool, ready: Callable[[str], None]) -> None:
+    """Run a server until it is told to stop. `ready` gets its URL."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    os.umask(0o077)
+    try:
+        _make_private(home)
+        _lock(home, foreground)
+
+        # Late, and in two steps: stopping a server or finding its settings broken should not wait for these imports.
+        from corral.app.settings_file import SettingsFile
+
+        settings = SettingsFile(Path(home.settings))
+
+        from corral.app import server
+
+        os.chdir("/")
+        server.run(home, settings, _token(home), ready)
+    except OSError as error:
+        raise Refusal(f"The server cannot run: {error.filename or home.path}: {error.strerror or error}.") from error
+    except StorageFailure as failure:
+        raise Refusal(f"The server cannot start. {failure}") from failure
+
+
+def _make_private(home: Home) -> None:
+    home.create()
+    status = os.stat(home.path)
+    if status.st_uid != os.geteuid() or status.st_mode & stat.S_ISVTX:
+        raise Refusal(f"{home.path} is shared or belongs to another account. Set CORRAL_HOME to a folder of your own.")
+    os.chmod(home.path, 0o700)
+
+
+def _lock(home: Home, foreground: bool) -> None:
+    """The lock is held until the process ends."""
+    lock = os.open(home.server_lock, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + LOCK_WAIT
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        if home.answers():
+            raise AlreadyRunning(f"A server is already running in {home.path}. Stop it with: corral server stop")
+        if time.monotonic() > deadline:
+            raise Refusal(f"Another server holds {home.server_lock} but does not answer. Try: corral server stop")
+        time.sleep(0.05)
+    os.pwrite(lock, f"{os.getpid()} {'foreground' * foreground}".ljust(31).encode() + b"\n", 0)
+
+
+def _token(home: Home) -> str:
+    path = Path(home.token)
+    with suppress(FileNotFoundError):
+        if token := path.read_text().strip():
+            return token
+    draft = path.with_suffix(".new")
+    draft.write_text((token := secrets.token_urlsafe(32)) + "\n")
+    draft.replace(path)
+    return token

@@ -1,0 +1,1 @@
+"""Where tasks run. `protocol` is what the server asks of any backend."""

@@ -1,0 +1,101 @@
+"""What this machine has: CPUs, memory and NVIDIA GPUs."""
+
+import logging
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pynvml
+
+from corral.config import NodeSettings
+from corral.model.resources import Node, Resources
+
+log = logging.getLogger(__name__)
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True, slots=True)
+class LocalNode:
+    node: Node
+    devices: tuple[int, ...]  # its GPUs, by the numbers that nvidia-smi shows
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    index: int
+    uuid: str
+    model: str
+
+
+def local_nodes(declared: Sequence[NodeSettings]) -> list[LocalNode]:
+    """The declared nodes, taken at their word, or else this machine as one node."""
+    millicpus, memory = detect_millicpus(), detect_memory()
+    if not declared:
+        gpus = visible(detect_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+        model = ", ".join(dict.fromkeys(gpu.model for gpu in gpus)) or None
+        node = Node(socket.gethostname().partition(".")[0] or "local", Resources(len(gpus), millicpus, memory), model)
+        return [LocalNode(node, tuple(gpu.index for gpu in gpus))]
+    nodes, first = [], 0
+    for entry in declared:
+        # The nodes share one machine, so their GPU numbers run on: no device belongs to two of them.
+        capacity = Resources(entry.gpus, entry.millicpus or millicpus, memory if entry.memory is None else entry.memory)
+        nodes.append(LocalNode(Node(entry.name, capacity, entry.gpu_model), tuple(range(first, first + entry.gpus))))
+        first += entry.gpus
+    return nodes
+
+
+def detect_millicpus(cgroup: Path = CGROUP_ROOT) -> int:
+    """The CPUs that this process may use, within a container's quota."""
+    limits = [len(os.sched_getaffinity(0)) * 1000]
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for name in files for word in (cgroup / name).read_text().split())
+            if quota > 0:
+                limits.append(max(1000, quota * 1000 // period))
+    return min(limits)
+
+
+def detect_memory(cgroup: Path = CGROUP_ROOT) -> int:
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int((cgroup / name).read_text()))
+    return min(limits)
+
+
+def detect_gpus() -> list[Gpu]:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        log.info("No NVIDIA GPUs: %s", error)
+        return []
+    gpus = []
+    try:
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            try:
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                gpus.append(Gpu(index, pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)))
+            except pynvml.NVMLError as error:
+                log.warning("GPU %d is left out: %s", index, error)
+    except pynvml.NVMLError as error:
+        log.warning("The GPUs cannot be counted: %s", error)
+    finally:
+        pynvml.nvmlShutdown()
+    return gpus
+
+
+def visible(gpus: list[Gpu], cuda_visible_devices: str | None) -> list[Gpu]:
+    """A server that was itself given only some GPUs hands out only those."""
+    if cuda_visible_devices is None:
+        return gpus
+    names = [name.strip() for name in cuda_visible_devices.split(",")]
+    uuids = tuple(name for name in names if name.startswith("GPU-"))
+    kept = [gpu for gpu in gpus if str(gpu.index) in names or gpu.uuid.startswith(uuids)]
+    if len(kept) < len(gpus):
+        log.warning("CUDA_VISIBLE_DEVICES=%s leaves %d of %d GPUs", cuda_visible_devices, len(kept), len(gpus))
+    return kept

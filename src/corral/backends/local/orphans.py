@@ -1,0 +1,39 @@
+"""Ending the processes of a task whose supervisor was killed, so that they do not keep its GPUs."""
+
+import os
+import time
+from contextlib import suppress
+
+import psutil
+
+MARK = "CORRAL_CLAIM"  # in every task's environment; its value is unique to the task
+
+
+def kill_orphans(claim: str, supervisor_pid: int | None, started_at: float | None) -> None:
+    """Kill what carries the task's mark or is left in its supervisor's session, and all that descends from those."""
+    deadline = time.monotonic() + 10
+    while (found := _find(claim, supervisor_pid, started_at)) and time.monotonic() < deadline:
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.02)
+
+
+def _find(claim: str, session: int | None, started_at: float | None) -> set[psutil.Process]:
+    # A pid is not reused while its session has members. If it runs again, or the machine has restarted, the
+    # session of that number is somebody else's.
+    if session and ((started_at or 0) < psutil.boot_time() or _runs(session)):
+        session = None
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == session or process.environ().get(MARK) == claim:
+                found |= {process, *process.children(recursive=True)}
+    return {process for process in found if _runs(process.pid)}
+
+
+def _runs(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,5 @@
+"""The launcher and the supervisors. They run outside the server, and import only a little of the standard library.
+
+A supervisor may outlive the release that started it, so the server must keep reading its reports, and it must keep
+understanding the server's orders.
+"""

@@ -1,0 +1,61 @@
+"""A supervisor's side of its link with the server: reports go out, and orders come in.
+
+Each report is a line of JSON. It is appended to the task's record, where it stays until the server has committed the
+exit, and sent to every connection. An order is one word on a line.
+"""
+
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+
+
+class Reports:
+    def __init__(self, claim: str, listener: socket.socket) -> None:
+        self.listener = listener
+        self.links: dict[int, socket.socket] = {}
+        self._path = os.path.abspath(claim)
+        self._record: int | None = None
+        self._sent = b""
+        self._recorded = 0
+
+    def accept(self) -> int:
+        link, _ = self.listener.accept()
+        self.links[link.fileno()] = link
+        with suppress(OSError):
+            link.sendall(self._sent)
+        return link.fileno()
+
+    def orders(self, fd: int) -> list[bytes]:
+        data = b""
+        with suppress(OSError):
+            data = self.links[fd].recv(65536)
+        if not data:
+            self.links.pop(fd).close()
+        return data.split()
+
+    def send(self, **report: object) -> None:
+        line = json.dumps(report).encode() + b"\n"
+        self._sent += line
+        self._write_record()
+        for link in self.links.values():
+            with suppress(OSError):
+                link.sendall(line)
+
+    def wait_until_recorded(self) -> None:
+        """On a full disk, stay as the only witness of the exit until it is on file or the server has dropped us."""
+        self.listener.settimeout(0.5)
+        while not self._write_record() and os.path.exists(self._path + ".sock"):
+            try:
+                self.accept()
+            except OSError:
+                time.sleep(0.1)
+
+    def _write_record(self) -> bool:
+        if self._recorded < len(self._sent):
+            with suppress(OSError):
+                if self._record is None:
+                    self._record = os.open(self._path + ".record", os.O_WRONLY | os.O_CREAT, 0o600)
+                self._recorded += os.write(self._record, self._sent[self._recorded :])
+        return self._recorded == len(self._sent)

@@ -1,0 +1,102 @@
+"""The server's connection to one supervisor: its reports come in, and orders go out."""
+
+import asyncio
+import json
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from corral.backends.local import orphans
+from corral.model.events import Order, TaskEnded, TaskEvent, TaskStarted
+from corral.model.job import Cause, Exit, TaskKey
+
+
+class Watch:
+    def __init__(self, key: TaskKey, claim: str, folder_fd: int, report: Callable[[TaskEvent], None]) -> None:
+        self._key, self._claim, self._report = key, claim, report
+        self._path = f"/proc/self/fd/{folder_fd}/{claim}"  # a socket's path is short, and the folder's may be long
+        self._socket: socket.socket | None = None
+        self._order: Order | None = None
+        self._received = b""
+        self._start: dict[str, Any] = {}
+        self._ended = False
+
+    def connect(self) -> None:
+        """Call this once the task is claimed. The supervisor repeats all its reports to each new connection."""
+        link = socket.socket(socket.AF_UNIX)
+        link.setblocking(False)
+        try:
+            link.connect(self._path + ".sock")
+        except BlockingIOError:  # it lives, but is too busy to answer
+            link.close()
+            asyncio.get_running_loop().call_later(0.1, self.connect)
+        except (ConnectionRefusedError, FileNotFoundError):
+            link.close()
+            self._supervisor_gone()
+        else:
+            self._socket = link
+            asyncio.get_running_loop().add_reader(link.fileno(), self._read, link)
+            if self._order:
+                self.tell(self._order)
+
+    def tell(self, order: Order) -> None:
+        self._order = order
+        if self._socket:
+            with suppress(OSError):  # it has just ended, and `_read` is about to learn of it
+                self._socket.send(order.encode() + b"\n")
+
+    def close(self) -> None:
+        if self._socket:
+            asyncio.get_running_loop().remove_reader(self._socket.fileno())
+            self._socket.close()
+            self._socket = None
+
+    def end(self, exit: Exit) -> None:
+        if not self._ended:
+            self._ended = True
+            self.close()
+            self._report(TaskEnded(self._key, exit))
+
+    def _read(self, link: socket.socket) -> None:
+        try:
+            data = link.recv(65536)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        *lines, self._received = (self._received + data).split(b"\n")
+        self._take(lines)
+        if not data:
+            self.close()
+            self._supervisor_gone()
+
+    def _take(self, lines: list[bytes]) -> None:
+        for line in lines:
+            try:
+                report = json.loads(line)
+            except ValueError:  # cut short by a crash or a full disk
+                continue
+            if report["event"] == "ended":
+                self.end(Exit(report["at"], Cause(report["cause"]), report["code"], report["detail"], report["peak"]))
+            elif not self._start:
+                self._start = report
+                self._report(TaskStarted(report["at"], self._key))
+
+    def _supervisor_gone(self) -> None:
+        with suppress(FileNotFoundError), open(self._path + ".record", "rb") as record:
+            self._take(record.read().split(b"\n"))
+        if self._ended:
+            return
+        detail = "its supervisor was killed, or the machine restarted"
+        sweep = asyncio.get_running_loop().run_in_executor(
+            None, orphans.kill_orphans, self._claim, self._start.get("pid"), self._start.get("at")
+        )
+        sweep.add_done_callback(lambda _: self.end(Exit(time.time(), Cause.LOST, detail=detail)))
+
+    def remove(self) -> None:
+        for suffix in (".record", ".sock"):
+            with suppress(FileNotFoundError):
+                os.unlink(self._path + suffix)

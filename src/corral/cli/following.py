@@ -1,0 +1,134 @@
+"""`corral logs` and `corral wait`, and following a job for `corral run`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from corral.cli.parsing import Command, whole_number
+from corral.cli.printer import Printer
+from corral.cli.terminal import array_counts, connect, is_terminal, say, status_line
+from corral.client import Refused
+from corral.wire.frames import Output
+from corral.wire.replies import FINAL_STATES, STATES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from corral.client import Client
+    from corral.wire.frames import Status
+    from corral.wire.replies import Job
+
+TIMED_OUT = 124
+
+
+def stream(frames: Iterable[Output | Status], printer: Printer) -> Job:
+    """Print the frames, and return the job as the last one shows it."""
+    attempt = None
+    try:
+        for frame in frames:
+            if isinstance(frame, Output):
+                if attempt and frame.attempt > attempt and "[" not in frame.label:
+                    printer.end_line()
+                    say(f"Attempt {attempt} failed. This is attempt {frame.attempt}.")
+                attempt = frame.attempt
+                printer.print(frame)
+                continue
+            job = frame.job
+            printer.flush()
+            if job.state in ("held", "pending", "suspended", "stopping") and not frame.last and not printer.mid_line:
+                status_line.show(job)
+            else:
+                status_line.clear()
+    finally:
+        status_line.clear()
+        printer.end_line()
+    return job
+
+
+def conclude(job: Job) -> int:
+    """Say why a job did not succeed, and return the code to exit with."""
+    if job.state == "succeeded":
+        return 0
+    ending = "was stopped" if job.state == "stopped" else job.state
+    details = [f"({array_counts(job)})"] if job.array else [f"after {job.attempt} attempts"] * (job.attempt > 1)
+    cause = f" {job.diagnosis.message} {job.diagnosis.advice}" if job.diagnosis else ""
+    say(" ".join([f"Job {job.ref} {ending}", *details]) + f".{cause}")
+    return job.exit_code or 1
+
+
+def _logs(args: argparse.Namespace) -> int:
+    frames = connect().output(args.job, follow=args.follow, task=args.task, attempt=args.attempt, tail=args.tail)
+    job = stream(frames, Printer(dict.fromkeys([args.only] if args.only else ["stdout", "stderr"], 1)))
+    if job.started_at is None:
+        why = job.reason or job.diagnosis
+        say(f"Job {job.ref} has no output: it is {job.state}, and has not run.{f' {why.message}' if why else ''}")
+    return 0
+
+
+def _declare_logs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="a number, 7[3] for an array element, or a unique name")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    parser.add_argument("--task", metavar="ROLE.INDEX", help="one task, or a whole ROLE; the default is all")
+    parser.add_argument("--attempt", metavar="N", type=whole_number(1), help="from 1; the default is the latest")
+    parser.add_argument("--tail", metavar="N", type=whole_number(0), help="only the last N lines of each task")
+    parser.add_argument("--only", choices=["stdout", "stderr"], help="one stream; the default is both")
+
+
+def _wait(args: argparse.Namespace) -> int:
+    if bool(args.jobs) == args.all:
+        raise Refused("corral wait needs either jobs or --all. See: corral wait --help")
+    client, started, code = connect(), time.monotonic(), 0
+    jobs: list[Job] = _unfinished(client) if args.all else [client.job(name) for name in args.jobs]
+    try:
+        while jobs:
+            for job in jobs:
+                left = None if args.timeout is None else max(0, args.timeout - (time.monotonic() - started))
+                ended = client.wait(job, left, on_status=status_line.show if is_terminal(2) else None)
+                code = max([code, conclude(ended)], key=bool)  # the first that is not 0
+            jobs = _unfinished(client) if args.all else []
+    except TimeoutError as timeout:
+        say(f"Timed out after {args.timeout:g} s. {timeout}")
+        return TIMED_OUT
+    finally:
+        status_line.clear()
+    return code
+
+
+def _unfinished(client: Client) -> list[Job]:
+    return client.jobs(states=[state for state in STATES if state not in FINAL_STATES])
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= (seconds := float(text.removesuffix("s"))) < 1e12:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+
+
+def _declare_wait(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("jobs", metavar="JOB", nargs="*", help="the exit code is that of the first which is not 0")
+    parser.add_argument("--all", action="store_true", help="wait until no job is unfinished")
+    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="give up and exit with 124")
+
+
+LOGS = Command(
+    _logs,
+    _declare_logs,
+    """
+    corral logs -f 7
+    corral logs 7 --task worker.1 --attempt 2
+    corral logs '9[3]' --tail 20
+    """,
+)
+WAIT = Command(
+    _wait,
+    _declare_wait,
+    """
+    corral wait 7 8 && echo both succeeded
+    corral wait --all --timeout 3600
+    """,
+)

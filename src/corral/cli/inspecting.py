@@ -1,0 +1,188 @@
+"""`corral ls`, `corral show` and `corral node`."""
+
+import argparse
+import shlex
+import sys
+
+from corral.cli.parsing import Command, whole_number
+from corral.cli.phrases import describe_request, elapsed, local_time
+from corral.cli.tables import print_facts, print_json, print_table
+from corral.cli.terminal import array_counts, connect, say
+from corral.client import NotFound, Refused
+from corral.model.errors import did_you_mean, quoted
+from corral.model.quantities import MIB, round_size
+from corral.wire.replies import STATES, Job, JobDetail
+
+
+def _ls(args: argparse.Namespace) -> int:
+    client = connect()
+    if args.job is not None and (whole := client.job(args.job)).array is None:
+        raise Refused(f"Job {whole.ref} is not an array. To see it: corral show {shlex.quote(whole.ref)}")
+    jobs = client.jobs(all=args.all, states=args.state, limit=args.limit, array=args.job)
+    if args.json:
+        print_json([job.to_json() for job in jobs])
+    elif jobs:
+        print_table(
+            ["JOB", "NAME", "STATE", "GPUS", "TIME", "AGE", "NOTE"],
+            [
+                [
+                    job.ref,
+                    job.name,
+                    job.state,
+                    job.gpus,
+                    elapsed(job.started_at, job.ended_at),
+                    elapsed(job.submitted_at),
+                    _note(job),
+                ]
+                for job in jobs
+            ],
+        )
+    else:
+        say("No job matches." if args.state or args.job else "No jobs. Try: corral run -- echo hello")
+    return 0
+
+
+def _note(job: Job) -> str:
+    if job.reason:
+        return job.reason.message
+    if job.array:
+        return array_counts(job)
+    if job.diagnosis:
+        cause = [] if job.diagnosis.code == "user_error" else [job.diagnosis.code.replace("_", " ")]
+        return ", ".join([f"exit {job.exit_code}"] * (job.exit_code is not None) + cause)
+    return f"attempt {job.attempt}" if job.attempt > 1 else ""
+
+
+def _states(text: str) -> list[str]:
+    states = text.lower().split(",")
+    for state in states:
+        if state not in STATES:
+            known = ", ".join(STATES)
+            raise argparse.ArgumentTypeError(
+                f"{quoted(state)} is no state.{did_you_mean(state, STATES)} There are {known}"
+            )
+    return states
+
+
+def _declare_ls(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="ARRAY", nargs="?", help="list this array's elements that have started")
+    parser.add_argument("-a", "--all", action="store_true", help="also jobs that ended over a day ago")
+    parser.add_argument(
+        "--state", metavar="S", type=_states, action="extend", default=[], help="such as running,pending"
+    )
+    parser.add_argument("--limit", metavar="N", type=whole_number(1), help="only the newest N")
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def _show(args: argparse.Namespace) -> int:
+    client = connect()
+    if args.source:
+        if (text := client.source(args.job).text) is None:
+            raise Refused(f"Job {args.job} was submitted as a command, not as a file.")
+        sys.stdout.write(text)
+    elif args.json:
+        print_json(client.job(args.job).to_json())
+    else:
+        _print_job(client.job(args.job))
+    return 0
+
+
+def _print_job(job: JobDetail) -> None:
+    print_facts(
+        [
+            ("Job", f"{job.ref} ({job.name})"),
+            ("State", job.state + (f" with exit code {job.exit_code}" if job.exit_code else "")),
+            ("Waits", job.reason.message if job.reason else ""),
+            ("Cause", job.diagnosis.message if job.diagnosis else ""),
+            ("Advice", job.diagnosis.advice if job.diagnosis else ""),
+            ("Array", f"{job.array.indices}: {array_counts(job)}" if job.array else ""),
+            ("User", job.user),
+            ("Queue", job.queue + (f", priority {job.priority}" if job.priority else "")),
+            ("Asks for", describe_request(job)),
+            ("After", ", ".join(job.after)),
+            ("Submitted", local_time(job.submitted_at)),
+            ("Started", local_time(job.started_at)),
+            ("Ended", local_time(job.ended_at)),
+            ("Folder", job.folder),
+            *(
+                (f"Runs ({role.name})" if len(job.roles) > 1 else "Runs", role.script or shlex.join(role.command))
+                for role in job.roles
+            ),
+        ]
+    )
+    if job.attempts:
+        print()
+        print_table(
+            ["TASK", "STATE", "NODE", "GPUS", "EXIT", "TIME", "PORTS"],
+            [
+                [
+                    f"{task.role}.{task.index}",
+                    task.state,
+                    task.node,
+                    ",".join(map(str, task.gpus)),
+                    task.exit_code,
+                    elapsed(task.started_at, task.ended_at),
+                    " ".join(f"{name}={','.join(map(str, ports))}" for name, ports in task.ports.items()),
+                ]
+                for task in job.tasks
+            ],
+        )
+    if len(job.attempts) > 1 or (job.attempts and job.retries):
+        print()
+        print_table(
+            ["ATTEMPT", "STATE", "EXIT", "STARTED", "TIME", "NOTE"],
+            [
+                [
+                    f"{attempt.number} of {job.retries + 1}",
+                    attempt.state,
+                    attempt.exit_code,
+                    local_time(attempt.started_at),
+                    elapsed(attempt.started_at, attempt.ended_at),
+                    attempt.diagnosis and attempt.diagnosis.message,
+                ]
+                for attempt in job.attempts
+            ],
+        )
+
+
+def _declare_show(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="a number, 7[3] for an array element, or a unique name")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print a JSON object")
+    form.add_argument("--source", action="store_true", help="print the file that was submitted")
+
+
+def _node(args: argparse.Namespace) -> int:
+    nodes = connect().nodes()
+    names = [node.name for node in nodes]
+    if args.name is not None and not (nodes := [node for node in nodes if node.name == args.name]):
+        raise NotFound(f"There is no node {quoted(args.name)}.{did_you_mean(args.name, names)}")
+    if args.json:
+        print_json([node.to_json() for node in nodes])
+        return 0
+    print_table(
+        ["NODE", "FREE GPUS", "GPU MODEL", "FREE CPUS", "FREE MEMORY", "JOBS"],
+        [
+            [
+                node.name,
+                f"{node.free_gpus}/{node.gpus}",
+                node.gpu_model,
+                f"{node.free_cpus}/{node.cpus}",
+                f"{round_size(max(0, node.free_memory_mb) * MIB)}/{round_size(node.memory_mb * MIB)}",
+                " ".join(node.jobs),
+            ]
+            for node in nodes
+        ],
+    )
+    return 0
+
+
+def _declare_node(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["ls", "list"], default="ls", help="the default is ls")
+    parser.add_argument("name", metavar="NODE", nargs="?", help="only this node")
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+LS = Command(_ls, _declare_ls, "\n    corral ls\n    corral ls --all --state failed --limit 10\n    corral ls 9")
+SHOW = Command(_show, _declare_show, "\n    corral show 7\n    corral show resnet --json")
+NODE = Command(_node, _declare_node, "\n    corral node\n    corral node ls --json")

@@ -1,0 +1,127 @@
+"""The table of commands, and reading a command line. Only the command that runs is imported."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from corral.client import Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import NoReturn
+
+COMMANDS = {  # name -> (its module, what it does)
+    "run": ("submitting", "Submit a job, stream its output, and exit with its code"),
+    "submit": ("submitting", "Submit jobs and print their numbers"),
+    "ls": ("inspecting", "List unfinished and recent jobs"),
+    "show": ("inspecting", "Show a job with its tasks and attempts"),
+    "logs": ("following", "Print a job's output"),
+    "wait": ("following", "Wait for jobs to end, and exit with their code"),
+    "stop": ("controlling", "End jobs with all their processes"),
+    "suspend": ("controlling", "Pause running jobs, or hold waiting ones"),
+    "resume": ("controlling", "Let suspended jobs go on"),
+    "check": ("files", "Check job files, without a server"),
+    "convert": ("files", "Print a job file in another format"),
+    "schema": ("files", "Print the JSON Schema of native job files"),
+    "node": ("inspecting", "List the nodes and what is free on them"),
+    "server": ("serving", "Start, stop or ask after the personal server"),
+    "serve": ("serving", "Run the server in the foreground"),
+    "completion": ("completion", "Print the shell code that completes corral commands"),
+}
+
+
+class Command:
+    def __init__(
+        self,
+        act: Callable[[argparse.Namespace], int],
+        declare: Callable[[argparse.ArgumentParser], object],
+        examples: str,
+        usage: str | None = None,
+    ) -> None:
+        self.act, self.declare, self.examples, self.usage = act, declare, examples, usage
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refused(f"{self.prog}: {message}. See: {self.prog} --help")
+
+
+def overview() -> str:
+    rows = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+    return f"""usage: corral COMMAND [OPTIONS]
+
+Run training jobs on shared GPUs. The server starts by itself.
+
+commands:
+{rows}
+
+examples:
+  corral run --gpus 1 -- python train.py
+  corral submit job.yaml
+  corral logs -f 7
+
+`corral COMMAND --help` has each command's options and examples."""
+
+
+def load(name: str) -> Command:
+    if name not in COMMANDS:
+        raise Refused(f"corral has no command {name!r}.{_hint(name, COMMANDS)} See: corral --help")
+    command: Command = getattr(__import__(f"corral.cli.{COMMANDS[name][0]}", fromlist=["_"]), name.upper())
+    return command
+
+
+def parser_for(name: str, command: Command) -> Parser:
+    parser = Parser(
+        prog=f"corral {name}",
+        usage=command.usage and f"corral {name} {command.usage}",
+        description=COMMANDS[name][1] + ".",
+        epilog="examples:" + command.examples.replace("\n    ", "\n  ").rstrip(),
+        formatter_class=_formatter,
+        allow_abbrev=False,
+    )
+    command.declare(parser)
+    return parser
+
+
+def parse(name: str, command: Command, words: list[str]) -> argparse.Namespace:
+    parser, program = parser_for(name, command), None
+    takes_program = parser.get_default("command") is not None
+    if takes_program and "--" in words:  # split by hand: argparse would drop a second `--`
+        words, program = words[: words.index("--")], words[words.index("--") + 1 :]
+    args, extra = parser.parse_known_args(words)
+    if flag := next((word.partition("=")[0] for word in extra if word.startswith("-") and word != "-"), None):
+        hint = _hint(flag, parser._option_string_actions)
+        if takes_program and not hint and program is None:
+            hint = " If it is meant for your program, put -- before the program."
+        raise Refused(f"{parser.prog} has no option {flag}.{hint} See: {parser.prog} --help")
+    if extra:  # argparse stops collecting a list at the first option
+        if not (plural := next((key for key in ("files", "jobs") if hasattr(args, key)), None)):
+            parser.error(f"{extra[0]!r} is one argument too many")
+        setattr(args, plural, [*getattr(args, plural), *extra])
+    if program:
+        args.command = program
+    return args
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) >= least):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return read
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # With the width given, argparse does not import shutil to find it.
+    width = os.get_terminal_size().columns if sys.stdout.isatty() else 100
+    return argparse.RawDescriptionHelpFormatter(prog, max_help_position=28, width=min(max(width, 60), 100) - 2)
+
+
+def _hint(word: str, choices: Iterable[str]) -> str:
+    from corral.model.errors import did_you_mean
+
+    return did_you_mean(word, choices)

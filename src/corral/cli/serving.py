@@ -1,0 +1,93 @@
+"""`corral server` and `corral serve`."""
+
+import argparse
+import os
+
+from corral.cli.parsing import Command
+from corral.cli.tables import print_facts, print_json
+from corral.cli.terminal import say
+from corral.client import Client, Refused, Unreachable, personal
+from corral.wire.home import INSIDE_JOB, Home
+
+NOT_RUNNING = 1
+
+
+def _server(args: argparse.Namespace) -> int:
+    home = Home()
+    if args.action != "status" and os.environ.get("CORRAL_URL"):
+        raise Refused(f"corral server {args.action} is for the personal server, and CORRAL_URL selects another.")
+    if args.action in ("start", "restart") and os.environ.get(INSIDE_JOB) == home.path:
+        raise Refused("A job cannot start its own server: the server would end with the job.")
+    if args.action == "token":
+        Client().server()
+        with open(home.token) as token:
+            print(token.read().strip())
+        return 0
+    if args.action == "restart":
+        _check_settings(home)
+    if args.action in ("stop", "restart"):
+        say("The server has stopped. Jobs that run go on." if personal.stop(home) else "No server was running.")
+    if args.action in ("start", "restart"):
+        personal.start(home)
+    if args.action == "stop" and not args.json:
+        return 0
+    running = _print_status(args.json)
+    return 0 if running or args.action == "stop" else NOT_RUNNING
+
+
+def _check_settings(home: Home) -> None:
+    """A server that works is not stopped for settings that the next one would refuse."""
+    from pathlib import Path
+
+    from corral.app.settings_file import SettingsFile
+    from corral.model.errors import Refusal
+
+    try:
+        SettingsFile(Path(home.settings))
+    except Refusal as refusal:
+        raise Refused(str(refusal)) from None
+
+
+def _print_status(as_json: bool) -> bool:
+    try:
+        server = Client(autostart=False).server()
+    except Unreachable as error:
+        say(str(error))
+        if as_json:
+            print_json({"running": False, "pid": None, "url": None, "version": None})
+        return False
+    for notice in server.notices:
+        say(f"warning: {notice}")
+    if as_json:
+        print_json({"running": True} | server.to_json())
+    else:
+        facts = [("Pid", str(server.pid)), ("URL", server.url), ("Version", server.version), ("Home", server.home)]
+        print_facts([("State", "running"), *facts])
+    return True
+
+
+def _declare_server(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action",
+        nargs="?",
+        default="status",
+        choices=["start", "stop", "restart", "status", "token"],
+        help="jobs go on through a stop or restart; status exits with 1 if none runs; token prints the TCP port's",
+    )
+    parser.add_argument("--json", action="store_true", help="print the status as a JSON object")
+
+
+def _serve(_: argparse.Namespace) -> int:
+    from corral.app.startup import serve
+    from corral.model.errors import Refusal
+
+    home = Home()
+    try:
+        serve(home, foreground=True, ready=lambda url: say(f"Serving {home.path} at {url}. Ctrl-C stops the server."))
+    except Refusal as refusal:
+        raise Refused(str(refusal)) from None
+    return 0
+
+
+SERVER = Command(_server, _declare_server, "\n    corral server status --json\n    corral server restart")
+SERVE = Command(_serve, lambda _: None, "\n    CORRAL_HOME=/data/corral corral serve")

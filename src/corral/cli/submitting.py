@@ -1,0 +1,166 @@
+"""`corral run` and `corral submit`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from corral.cli.parsing import Command
+from corral.cli.terminal import connect, say
+from corral.client import CorralError, Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.client import Client
+    from corral.client.submission import Options
+    from corral.wire.replies import Job
+
+_VALUE_FLAGS = {  # the server reads the values, so that every client gets the same rules and messages
+    "name": ("NAME", "the default is the file's or the program's"),
+    "queue": ("QUEUE", "the default is the server's default queue"),
+    "gpus": ("N", "GPUs for each task"),
+    "cpus": ("N", "CPUs for each task, such as 8 or 0.5; the default is 1"),
+    "memory": ("SIZE", "memory for each task, such as 32Gi"),
+    "time": ("TIME", "the limit for each attempt, with a unit: 90s, 45m, 1h30m, 2d"),
+    "replicas": ("N", "tasks that start together"),
+    "priority": ("N", "from -1000 to 1000; higher starts first"),
+    "retries": ("N", "run a job that fails up to N more times"),
+    "array": ("RANGES", "one job for each index: 1-100, 1,5,9, or 1-100%%10 for ten at a time"),
+    "image": ("IMAGE", "a container image; refused by a server that runs no containers"),
+}
+
+
+def _declare(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=[])
+    parser.add_argument("files", metavar="FILE", nargs="*", help="a native or OpenPAI job file; - is standard input")
+    for flag, (metavar, text) in _VALUE_FLAGS.items():
+        parser.add_argument(f"--{flag}", metavar=metavar, help=text)
+    parser.add_argument("--no-image", action="store_true", help="run on the machine itself, whatever the file says")
+    parser.add_argument("--env", metavar="K=V", action="append", default=[], help="set a variable; may be repeated")
+    parser.add_argument(
+        "--after", metavar="JOB", action="append", default=[], help="start once JOB has succeeded; may be repeated"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="check it against the server, and submit nothing")
+
+
+def _options(verb: str, args: argparse.Namespace) -> Options:
+    if bool(args.files) == bool(args.command):
+        raise Refused(f"corral {verb} needs either a job file, or -- and a command. See: corral {verb} --help")
+    if args.files and args.files[0] != "-" and not os.path.exists(args.files[0]):
+        hint = "" if "." in args.files[0] else f" To run a program: corral {verb} -- {' '.join(args.files)}"
+        raise Refused(f"{args.files[0]}: there is no such job file.{hint}")
+    for setting in args.env:
+        if "=" not in setting:
+            raise Refused(f"--env {setting!r} has no value. Write it like --env NAME=VALUE.")
+    options: Options = {"no_image": args.no_image, "after": args.after}
+    options["env"] = dict(setting.split("=", 1) for setting in args.env)
+    options.update({flag: getattr(args, flag) for flag in _VALUE_FLAGS})  # type: ignore[typeddict-item]
+    return options
+
+
+def _send(client: Client, args: argparse.Namespace, options: Options, max_jobs: int | None) -> list[Job]:
+    submitted = client.submit_many(args.command, files=args.files, max_jobs=max_jobs, **options)
+    for warning in submitted.warnings:
+        say(f"warning: {warning}")
+    return submitted.jobs
+
+
+def _dry_run(args: argparse.Namespace, options: Options) -> int:
+    from corral.cli.phrases import describe_request
+
+    preview = connect().preview(args.command, files=args.files, **options)
+    for warning in preview.warnings:
+        say(f"warning: {warning}")
+    for job in preview.jobs:
+        start = f"It would wait. {job.reason.message}" if job.reason else "It would start now."
+        say(f"{job.name}: {describe_request(job)}, in queue {job.queue}. {start}")
+    return 0
+
+
+def _submit(args: argparse.Namespace) -> int:
+    options = _options("submit", args)
+    if args.dry_run:
+        return _dry_run(args, options)
+    for job in _send(connect(), args, options, None):
+        print(job.ref, flush=True)
+        if why := job.reason or (job.diagnosis if job.started_at is None else None):
+            say(f"Job {job.ref} is {job.state}. {why.message}")
+    return 0
+
+
+def _run(args: argparse.Namespace) -> int:
+    from corral.cli.following import conclude, stream
+    from corral.cli.printer import Printer
+
+    options = _options("run", args)
+    if args.dry_run:
+        return _dry_run(args, options)
+    client = connect()
+    interrupt = _StopOnInterrupt(client)
+    (job,) = _send(client, args, options, max_jobs=1)
+    say(f"Job {job.ref} is submitted.")
+    interrupt.aim_at(job)
+    try:
+        ended = stream(client.output(job, follow=True, first_attempt=1), Printer({"stdout": 1, "stderr": 2}))
+    except BrokenPipeError:
+        say(f"Nobody reads the output any more, but job {job.ref} goes on. To end it: corral stop {job.ref}")
+        raise
+    code = conclude(ended)
+    if interrupt.happened:
+        raise KeyboardInterrupt
+    return code
+
+
+class _StopOnInterrupt:
+    """The first Ctrl-C stops the job, also when it comes before the submit is answered. A second one leaves."""
+
+    def __init__(self, client: Client) -> None:
+        import signal
+
+        def handle(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.happened = True
+            self._stop()
+
+        self._client, self.happened = client, False
+        self._job: Job | None = None
+        signal.signal(signal.SIGINT, handle)
+
+    def aim_at(self, job: Job) -> None:
+        self._job = job
+        self._stop()
+
+    def _stop(self) -> None:
+        if self.happened and self._job:
+            import threading  # the interrupted call may hold the lock under which the server is started
+
+            threading.Thread(target=self._send_stop, args=[self._job], daemon=True).start()
+
+    def _send_stop(self, job: Job) -> None:
+        try:
+            if not self._client.stop(job).ended:
+                say(f"\nStopping job {job.ref}. Press Ctrl-C again to leave without waiting.")
+        except CorralError as error:
+            say(f"\nJob {job.ref} could not be stopped. {error}")
+
+
+RUN = Command(
+    _run,
+    _declare,
+    """
+    corral run -- python train.py --epochs 3
+    corral run --replicas 2 --gpus 4 -- torchrun train.py
+    corral run --no-image openpai-job.yaml
+    """,
+    usage="[OPTIONS] FILE | -- COMMAND...",
+)
+SUBMIT = Command(
+    _submit,
+    _declare,
+    """
+    corral submit job.yaml --time 3h
+    corral submit --array 1-100%10 -- sh -c 'python train.py --seed $CORRAL_ARRAY_INDEX'
+    corral submit --after "$(corral submit prepare.yaml)" train.yaml
+    """,
+    usage="[OPTIONS] FILE... | -- COMMAND...",
+)

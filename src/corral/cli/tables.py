@@ -1,0 +1,73 @@
+"""Tables and JSON on stdout. A terminal gets colour and wrapping, and a pipe plain aligned text."""
+
+import json
+from collections.abc import Sequence
+
+from corral.cli.terminal import is_terminal, printable
+
+_STATE_STYLES = {
+    "held": "magenta",
+    "pending": "yellow",
+    "starting": "cyan",
+    "running": "cyan",
+    "suspended": "magenta",
+    "stopping": "yellow",
+    "succeeded": "green",
+    "failed": "red",
+    "stopped": "dim",
+}
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2 if is_terminal(1) else None))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """The last column is free text: it may wrap, and is left out when no row has any. Other gaps show a dash."""
+    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    cells = [[*(cell or "-" for cell in row[:-1]), row[-1]] for row in cells]
+    if not any(row[-1] for row in cells):
+        header, cells = header[:-1], [row[:-1] for row in cells]
+    if is_terminal(1):
+        _print_rich(header, cells)
+        return
+    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+    for row in (header, *cells):
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_facts(facts: Sequence[tuple[str, str]]) -> None:
+    """A name and a value on each line. Empty values are left out."""
+    facts = [(name, printable(value.rstrip())) for name, value in facts if value]
+    if is_terminal(1):
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        grid = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        for name, value in facts:
+            grid.add_row(Text(name), Text(value, _STATE_STYLES.get(value.split()[0], "") if name == "State" else ""))
+        Console().print(grid)
+        return
+    width = max(len(name) for name, _ in facts) + 2
+    for name, value in facts:
+        print(name.ljust(width) + value.replace("\n", "\n" + " " * width))
+
+
+def _print_rich(header: Sequence[str], cells: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console()
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in header:
+        wraps = title in ("NOTE", "JOBS", "PORTS")
+        most = max(12, console.width // 4) if title == "NAME" else None
+        table.add_column(title, no_wrap=not wraps, max_width=most, overflow="fold" if wraps else "ellipsis")
+    for row in cells:
+        styles = (
+            _STATE_STYLES.get(cell, "") if title == "STATE" else "" for title, cell in zip(header, row, strict=True)
+        )
+        table.add_row(*map(Text, row, styles))
+    console.print(table)

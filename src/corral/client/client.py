@@ -1,0 +1,216 @@
+"""The typed client of the native API."""
+
+from __future__ import annotations
+
+import io
+import os
+import time
+
+from corral.client import submission
+from corral.client.connection import FOREVER, Connection, Outage
+from corral.client.endpoints import Personal, Remote
+from corral.client.errors import Unreachable
+from corral.client.http import quote
+from corral.wire import frames
+from corral.wire.home import Home
+from corral.wire.replies import Job, JobDetail, Node, Preview, Server, Source, Submitted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import Unpack
+
+    from corral.client.submission import Options, Path
+
+    JobRef = Job | int | str
+
+_PAGE = 1000
+_LONG_POLL = 30.0
+
+
+class Client:
+    """Talks to the server at `url` or `CORRAL_URL`, or else to the personal server, which it starts if need be.
+
+    A job is named by a `Job`, its number, `"7[3]"` for an array element, or its name if no other job has it.
+    `on_outage` is called with a message when a call has waited a while for its server to come back.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        home: Path | None = None,
+        autostart: bool = True,
+        on_outage: Callable[[str], None] | None = None,
+    ) -> None:
+        url = url or (None if home else os.environ.get("CORRAL_URL"))
+        endpoint = Remote(url, token or os.environ.get("CORRAL_TOKEN")) if url else Personal(Home(home), autostart)
+        self._connection = Connection(endpoint, on_outage)
+
+    def submit(
+        self,
+        command: Sequence[Path] = (),
+        *,
+        file: Path | None = None,
+        text: str | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[Options],
+    ) -> Job:
+        """Submit one job: a command, a job file, or the text of one. The server's warnings become `UserWarning`s."""
+        import warnings
+
+        files = [] if file is None else [file]
+        submitted = self.submit_many(
+            command, files=files, text=text, max_jobs=1, idempotency_key=idempotency_key, **options
+        )
+        for warning in submitted.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return submitted.jobs[0]
+
+    def submit_many(
+        self,
+        command: Sequence[Path] = (),
+        *,
+        files: Sequence[Path] = (),
+        text: str | None = None,
+        max_jobs: int | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[Options],
+    ) -> Submitted:
+        """Submit all the jobs or none. A repeat with the same `idempotency_key` returns the first call's jobs."""
+        body = submission.body(command, files, text, options) | {"max_jobs": max_jobs}
+        key = idempotency_key or os.urandom(16).hex()
+        return Submitted.from_json(self._connection.call("POST", "/jobs", body, key))
+
+    def preview(
+        self,
+        command: Sequence[Path] = (),
+        *,
+        files: Sequence[Path] = (),
+        text: str | None = None,
+        **options: Unpack[Options],
+    ) -> Preview:
+        """What `submit_many` would accept, and whether each job would wait."""
+        return Preview.from_json(
+            self._connection.call("POST", "/preview", submission.body(command, files, text, options))
+        )
+
+    def job(self, job: JobRef) -> JobDetail:
+        return JobDetail.from_json(self._connection.call("GET", self._path(job)))
+
+    def jobs(
+        self, *, all: bool = False, states: Sequence[str] = (), limit: int | None = None, array: JobRef | None = None
+    ) -> list[Job]:
+        """Unfinished and recent jobs, or `all`, the oldest first. `limit` keeps the newest.
+
+        With `array`, the elements of that array which have started.
+        """
+        query = f"/jobs?all={int(all)}" + "".join(f"&state={quote(state)}" for state in states)
+        query += "" if array is None else f"&array={quote(self._ref(array))}"
+        found: list[Job] = []
+        while size := _PAGE if limit is None else min(_PAGE, limit - len(found)):
+            before = f"&before={found[-1].id if array is None else found[-1].array_index}" if found else ""
+            page = self._connection.call("GET", f"{query}&limit={size}{before}")
+            found += map(Job.from_json, page)
+            if len(page) < size:
+                break
+        return found[::-1]
+
+    def wait(self, job: JobRef, timeout: float | None = None, on_status: Callable[[Job], None] | None = None) -> Job:
+        """The job once it has ended, or `TimeoutError`. `on_status` sees it about once a second until then."""
+        path, deadline = self._path(job), time.monotonic() + (FOREVER if timeout is None else timeout)
+        poll, resumed = 0.0, False
+        while True:
+            left = max(0.0, deadline - time.monotonic())
+            outage = Outage(self._connection, left, resumed)
+            try:
+                reply = self._connection.call("GET", f"{path}/wait?timeout={min(left, poll):.3f}", outage=outage)
+            except Unreachable:
+                if resumed and time.monotonic() >= deadline:
+                    raise TimeoutError("The time is up, and the server cannot be reached.") from None
+                raise
+            if (current := Job.from_json(reply)).ended:
+                return current
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Job {current.ref} is still {current.state}.")
+            if on_status:
+                on_status(current)
+            poll, resumed = 1.0 if on_status else _LONG_POLL, True
+
+    def output(
+        self,
+        job: JobRef,
+        *,
+        follow: bool = False,
+        task: str | None = None,
+        attempt: int | None = None,
+        first_attempt: int | None = None,
+        tail: int | None = None,
+    ) -> Iterator[frames.Output | frames.Status]:
+        """The job's output as frames, each byte once, with its status between them.
+
+        It starts with the latest attempt, unless `attempt` picks one or `first_attempt` an earlier start.
+        """
+        path, offsets = self._path(job) + "/output", dict[str, int]()
+        outage = Outage(self._connection, FOREVER)
+        while True:
+            body = {"follow": follow, "task": task, "attempt": attempt, "first_attempt": first_attempt, "tail": tail}
+            try:
+                response = self._connection.open("POST", path, body | {"offsets": offsets}, None, outage)
+                with io.BufferedReader(response, 2**18) as stream:
+                    while frame := frames.decode(stream):
+                        outage.end()
+                        if isinstance(frame, frames.Output):
+                            offsets[frame.source] = frame.offset + len(frame.data)
+                        else:
+                            first_attempt, tail = frame.first_attempt, None
+                        yield frame
+                        if isinstance(frame, frames.Status) and frame.last:
+                            return
+                raise ConnectionError("it has stopped")
+            except OSError as error:
+                outage.endure(error)
+
+    def logs(
+        self,
+        job: JobRef,
+        *,
+        follow: bool = False,
+        task: str | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+    ) -> Iterator[bytes]:
+        """Both streams as raw bytes. `output` tells the tasks and the streams apart."""
+        found = self.output(job, follow=follow, task=task, attempt=attempt, tail=tail)
+        return (frame.data for frame in found if isinstance(frame, frames.Output) and frame.data)
+
+    def stop(self, job: JobRef) -> Job:
+        """Tell the job to end. `wait` returns when it has."""
+        return Job.from_json(self._connection.call("POST", self._path(job) + "/stop"))
+
+    def suspend(self, job: JobRef) -> Job:
+        return Job.from_json(self._connection.call("POST", self._path(job) + "/suspend"))
+
+    def resume(self, job: JobRef) -> Job:
+        return Job.from_json(self._connection.call("POST", self._path(job) + "/resume"))
+
+    def source(self, job: JobRef) -> Source:
+        return Source.from_json(self._connection.call("GET", self._path(job) + "/source"))
+
+    def nodes(self) -> list[Node]:
+        return [Node.from_json(node) for node in self._connection.call("GET", "/nodes")]
+
+    def server(self) -> Server:
+        return Server.from_json(self._connection.call("GET", "/server"))
+
+    def _path(self, job: JobRef) -> str:
+        return f"/jobs/{quote(self._ref(job))}"
+
+    def _ref(self, job: JobRef) -> str:
+        """A name is looked up once: it may hold a slash, or come to name a second job while we wait."""
+        if isinstance(job, Job):
+            return job.ref
+        if (text := str(job)).isascii() and text.replace("[", "", 1).removesuffix("]").isdigit():
+            return text
+        return Job.from_json(self._connection.call("GET", f"/lookup?job={quote(text)}")).ref

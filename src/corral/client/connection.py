@@ -1,0 +1,89 @@
+"""Calls to the API that carry on when the server restarts. Every call is safe to repeat."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from corral.client import http
+from corral.client.errors import CorralError, NotFound, Refused, Unreachable
+from corral.wire.replies import API
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from corral.client.endpoints import Personal, Remote
+
+PATIENCE = 60.0  # how long an ordinary call waits for its server to come back
+FOREVER = float("inf")
+
+
+class Outage:
+    """The time that one call spends without its server."""
+
+    def __init__(self, connection: Connection, patience: float, resumed: bool = False) -> None:
+        self._connection, self._patience = connection, patience
+        self.since: float | None = time.monotonic() if resumed else None
+        self._told = False
+
+    def endure(self, error: OSError) -> None:
+        """Pause before the next try, or give up."""
+        endpoint, now = self._connection.endpoint, time.monotonic()
+        self.since = self.since or now
+        if not endpoint.expects_return() or now - self.since >= self._patience:
+            raise Unreachable(f"Cannot reach {endpoint}: {error.strerror or error}.") from None
+        if now - self.since > 2 and not self._told and self._connection.on_outage:
+            self._told = True
+            self._connection.on_outage(f"Waiting for {endpoint} to come back. Jobs that run go on meanwhile.")
+        time.sleep(min(0.5, 0.02 + (now - self.since) / 4))
+
+    def end(self) -> None:
+        self.since, self._told = None, False
+
+
+class Connection:
+    def __init__(self, endpoint: Personal | Remote, on_outage: Callable[[str], None] | None) -> None:
+        self.endpoint, self.on_outage = endpoint, on_outage
+
+    def call(
+        self, method: str, path: str, body: object = None, key: str | None = None, outage: Outage | None = None
+    ) -> Any:
+        outage = outage or Outage(self, PATIENCE)
+        while True:
+            try:
+                with self.open(method, path, body, key, outage) as response:
+                    return self._json(response)
+            except OSError as error:
+                outage.endure(error)
+
+    def open(self, method: str, path: str, body: object, key: str | None, outage: Outage) -> http.Response:
+        """One try. An `OSError` from it, or from reading its answer, means that another may work."""
+        headers = self.endpoint.headers | {"Content-Type": "application/json"}
+        if key:
+            headers["Idempotency-Key"] = http.quote(key)
+        content = b"" if body is None else json.dumps(body).encode()
+        link = self.endpoint.connect(outage.since)
+        try:
+            response = http.exchange(link, method, self.endpoint.prefix + API + path, headers, content)
+        except http.NotHttp:
+            raise self._stranger("something that is not HTTP") from None
+        if response.status < 300:
+            return response
+        with response:
+            if response.status in (502, 503, 504):
+                raise ConnectionError(f"it answers with HTTP status {response.status}")
+            error = self._json(response)
+        if not isinstance(error, dict) or "message" not in error:
+            raise self._stranger(f"HTTP status {response.status}")
+        raise {404: NotFound, 500: CorralError}.get(response.status, Refused)(error["message"])
+
+    def _json(self, response: http.Response) -> Any:
+        try:
+            return json.loads(response.readall())
+        except ValueError:
+            raise self._stranger(f"HTTP status {response.status} and no JSON") from None
+
+    def _stranger(self, answer: str) -> Unreachable:
+        return Unreachable(f"Got {answer} from {self.endpoint}. Is it a Corral server?")

@@ -1,0 +1,17 @@
+"""What the client raises. `str(error)` is a message for a person."""
+
+
+class CorralError(Exception):
+    pass
+
+
+class Refused(CorralError):
+    """The request was understood and turned down. Nothing was changed."""
+
+
+class NotFound(Refused):
+    """There is no such job, task or attempt."""
+
+
+class Unreachable(CorralError):
+    """No server answers, and none could be started."""

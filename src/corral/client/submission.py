@@ -1,0 +1,92 @@
+"""The body of a submit: job files or a command, the options, and where it comes from."""
+
+from __future__ import annotations
+
+import binascii
+import os
+import sys
+
+from corral.client.errors import Refused
+from corral.wire.replies import MAX_FILE_BYTES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any, TypedDict
+
+    Path = str | os.PathLike[str]
+
+    class Options(TypedDict, total=False):
+        """The flags of `corral submit`. Resources are per task, and an option beats the file."""
+
+        name: str | None
+        queue: str | None
+        gpus: int | str | None
+        cpus: float | str | None
+        memory: str | None
+        time: str | None
+        replicas: int | str | None
+        priority: int | str | None
+        retries: int | str | None
+        array: str | None
+        image: str | None
+        no_image: bool
+        env: Mapping[str, str]
+        after: Sequence[int | str]
+        folder: Path  # where the job runs; by default the present folder
+        environment: Mapping[str, str]  # what it inherits; by default this process's variables
+
+
+def body(command: Sequence[Path], files: Sequence[Path], text: str | None, options: Options) -> dict[str, Any]:
+    if isinstance(command, str):
+        raise TypeError("a command is a list, such as ['python', 'train.py']; for a job file pass file=")
+    given: dict[str, Any] = dict(options)
+    try:
+        folder = os.path.abspath(given.pop("folder", None) or os.getcwd())
+    except FileNotFoundError:
+        raise Refused("The present folder has been removed. Change to one that exists.") from None
+    environment = given.pop("environment", os.environ)
+    after = given.get("after", ())
+    given["after"] = [str(job) for job in ([after] if isinstance(after, int | str) else after)]
+    given["env"] = {name: _portable(value) for name, value in given.get("env", {}).items()}
+    contents = [
+        {"name": file_label(path), "base64": binascii.b2a_base64(read_job_file(path), newline=False).decode()}
+        for path in files
+    ]
+    return {
+        "command": [_portable(word) for word in command],
+        "files": contents + ([] if text is None else [{"name": "job", "text": text}]),
+        "options": given,
+        "folder": _portable(folder),
+        "environment": {_portable(name): _portable(value) for name, value in environment.items() if name},
+        "umask": _umask(),
+    }
+
+
+def file_label(path: Path) -> str:
+    return "stdin" if path == "-" else os.fspath(path)
+
+
+def read_job_file(path: Path) -> bytes:
+    """`-` is standard input. A file over the limit is cut just past it, which is enough to refuse it."""
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Refused(f"{file_label(path)}: {error.strerror}.") from None
+
+
+def _portable(text: Path) -> str:
+    """The same bytes as the server will spell them, whatever this process's locale."""
+    if sys.getfilesystemencoding() == "utf-8":
+        return os.fspath(text)
+    return os.fsencode(text).decode(errors="surrogateescape")
+
+
+def _umask() -> int:
+    # os.umask can only be read by changing it, which another thread would feel.
+    try:
+        with open("/proc/self/status", "rb") as status:
+            return int(status.read().partition(b"\nUmask:")[2].split()[0], 8)
+    except (OSError, IndexError):
+        return 0o022

@@ -1,0 +1,1 @@
+"""From the facts of an exit to its cause and advice."""

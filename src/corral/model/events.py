@@ -1,0 +1,93 @@
+"""What can happen to a job, and what the life cycle asks the outside world to do about it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from corral.model.job import Exit, JobId, Placement, State, Task, TaskKey
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """The scheduler found room: for all the tasks of a gang, or for one task of another job."""
+
+    at: float
+    tasks: tuple[tuple[str, int, Placement], ...]  # role, index, placement
+
+
+@dataclass(frozen=True, slots=True)
+class PlacementFailed:
+    at: float
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStarted:
+    at: float
+    key: TaskKey
+
+
+@dataclass(frozen=True, slots=True)
+class TaskEnded:
+    key: TaskKey
+    exit: Exit
+
+    @property
+    def at(self) -> float:
+        return self.exit.at
+
+
+@dataclass(frozen=True, slots=True)
+class DependencyEnded:
+    at: float
+    dependency: JobId
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Suspend:
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Resume:
+    at: float
+
+
+TaskEvent = TaskStarted | TaskEnded
+Command = Stop | Suspend | Resume
+Event = Placed | PlacementFailed | TaskEvent | DependencyEnded | Command
+
+
+class Order(StrEnum):
+    STOP = "stop"
+    PAUSE = "pause"
+    RESUME = "resume"
+
+
+# Each effect may be carried out twice without harm, so a restart can repeat whatever was in doubt.
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    tasks: tuple[Task, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tell:
+    order: Order
+    keys: tuple[TaskKey, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Forget:
+    """The task's exit is committed, so the backend may drop its record."""
+
+    key: TaskKey
+
+
+Effect = Launch | Tell | Forget

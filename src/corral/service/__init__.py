@@ -1,0 +1,1 @@
+"""The use cases, and the one control loop that carries them out."""

@@ -1,0 +1,145 @@
+"""From a submit to the jobs that it means, or to a refusal that names every fault."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from corral import formats
+from corral.backends.protocol import Backend
+from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.job import JobId
+from corral.model.quantities import counted, format_duration
+from corral.model.resources import Queue
+from corral.model.spec import MAX_NAME_LENGTH, JobSpec, Origin, Role
+from corral.scheduling.scheduler import Scheduler
+from corral.service import demands
+from corral.service.options import Options, Overlay
+
+MAX_JOBS = 1000  # in one submit
+
+
+@dataclass(frozen=True, slots=True)
+class JobFile:
+    name: str
+    content: bytes | str
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    origin: Origin
+    files: tuple[JobFile, ...] = ()
+    command: tuple[str, ...] = ()
+    options: Options = Options()  # noqa: RUF009 - frozen
+    max_jobs: int = MAX_JOBS
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    spec: JobSpec
+    after: tuple[JobId, ...]
+    origin: Origin
+
+
+class Admission:
+    """Reads nothing that the control loop changes, so any thread may run it."""
+
+    def __init__(
+        self, queues: Sequence[Queue], scheduler: Scheduler, backend: Backend, resolve: Callable[[str], JobId]
+    ) -> None:
+        self._queues = {queue.name: queue for queue in queues}
+        self._scheduler, self._backend, self._resolve = scheduler, backend, resolve
+
+    def admit(self, submission: Submission) -> tuple[list[Admitted], list[str]]:
+        """The jobs, and the warnings. One bad file refuses them all."""
+        overlay = Overlay(submission.options)
+        _check_form(submission)
+        drafts, faults, warnings = _drafts(submission)
+        admitted = []
+        for draft, origin in drafts:
+            place = f"{origin.file_name}: " if origin.file_name else ""
+            try:
+                spec = self._settle(overlay.over(draft), origin)
+                after = tuple(dict.fromkeys(map(self._dependency, spec.after)))
+            except Refusal as refusal:
+                faults.append(place + str(refusal))
+                continue
+            admitted.append(Admitted(replace(spec, after=tuple(map(str, after))), after, origin))
+            if any("CUDA_VISIBLE_DEVICES" in role.env for role in spec.roles):
+                warnings.append(f"{place}CUDA_VISIBLE_DEVICES is ignored: Corral sets it. Ask for GPUs with --gpus.")
+        if faults:
+            raise Refusal("\n".join(faults))
+        return admitted, warnings
+
+    def _settle(self, spec: JobSpec, origin: Origin) -> JobSpec:
+        queue = self._queue(spec.queue)
+        limit = spec.time_limit or queue.default_time or queue.max_time
+        if limit and queue.max_time and limit > queue.max_time:
+            raise Refusal(
+                f"The time limit of {format_duration(limit)} is over the {format_duration(queue.max_time)} "
+                f"that queue {queue.name} allows."
+            )
+        if spec.array and not spec.gang:
+            raise Refusal("An array needs a job whose tasks start together, and this one turns the gang off.")
+        if spec.volumes:
+            names = ", ".join(map(quoted, spec.volumes))
+            raise Refusal(f"The job needs the storage {names}, and this server has none. Take it out of the file.")
+        misfits = map(self._scheduler.misfit, demands.shapes(spec).values())
+        if fault := self._backend.refusal(spec) or next(filter(None, misfits), None):
+            raise Refusal(fault)
+        return replace(spec, name=spec.name or _default_name(spec, origin), queue=queue.name, time_limit=limit)
+
+    def _queue(self, name: str | None) -> Queue:
+        if name in self._queues:
+            return self._queues[name]
+        if name is None or name == "default":  # OpenPAI files name it so, whatever the site calls it
+            return next(queue for queue in self._queues.values() if queue.default)
+        known = ", ".join(self._queues)
+        raise Refusal(f"There is no queue {quoted(name)}.{did_you_mean(name, self._queues)} The queues are: {known}.")
+
+    def _dependency(self, reference: str) -> JobId:
+        try:
+            return self._resolve(reference)
+        except Refusal as refusal:
+            raise Refusal(f"It cannot run after {quoted(reference)}. {refusal}") from None
+
+
+def _check_form(submission: Submission) -> None:
+    origin = submission.origin
+    if bool(submission.files) == bool(submission.command):
+        raise Refusal("Give either job files or a command.")
+    if submission.command and not submission.command[0]:
+        raise Refusal("The command is empty.")
+    if not posixpath.isabs(origin.folder):
+        raise Refusal(f"The folder {quoted(origin.folder)} is not an absolute path.")
+    variables = {**origin.environment, **submission.options.env}
+    if any("\0" in text for text in (origin.folder, *submission.command, *variables, *variables.values())):
+        raise Refusal("The command, its folder or a variable holds a NUL character, which no program can be given.")
+    if bad := [name for name in origin.environment if not name or "=" in name]:
+        raise Refusal(f"{quoted(bad[0])} cannot name a variable.")
+
+
+def _drafts(submission: Submission) -> tuple[list[tuple[JobSpec, Origin]], list[str], list[str]]:
+    if submission.command:
+        return [(JobSpec((Role(command=submission.command),)), submission.origin)], [], []
+    drafts: list[tuple[JobSpec, Origin]] = []
+    faults: list[str] = []
+    warnings: list[str] = []
+    for file in submission.files:
+        reading = formats.read_jobs(file.content)
+        origin = replace(submission.origin, file_name=file.name, file_text=reading.text)
+        faults += [problem.at(file.name) for problem in reading.errors]
+        warnings += [problem.at(file.name) for problem in reading.warnings]
+        drafts += [(spec, origin) for spec in reading.jobs]
+        if len(drafts) > submission.max_jobs:
+            most = counted(submission.max_jobs, "job")
+            raise Refusal(f"{file.name}: this takes at most {most}. `corral submit` takes {MAX_JOBS:,} at a time.")
+    return drafts, faults, warnings
+
+
+def _default_name(spec: JobSpec, origin: Origin) -> str:
+    """The file's name without its ending, or the program's."""
+    if origin.file_name:
+        name = posixpath.splitext(posixpath.basename(origin.file_name))[0]
+    else:
+        name = posixpath.basename(spec.roles[0].command[0])
+    return "".join(filter(str.isprintable, name))[:MAX_NAME_LENGTH].strip() or "job"

@@ -1,0 +1,179 @@
+"""The control loop: apply what came in, commit it as one group, and only then answer and act."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from corral.backends.protocol import Backend, GangLaunch
+from corral.model import lifecycle
+from corral.model.errors import Refusal, StorageFailure
+from corral.model.events import Effect, Forget, Launch, Order, TaskEnded, TaskEvent, Tell
+from corral.model.job import Cause, Exit
+from corral.service.launches import Launches
+from corral.service.ledger import Ledger
+from corral.store.writer import Changes, Writer
+
+log = logging.getLogger(__name__)
+
+RETRY_AFTER = 1.0  # seconds between commits while they fail
+
+T = TypeVar("T")
+Call = tuple[Callable[[float], Any], "asyncio.Future[Any]"]
+Action = GangLaunch | Tell | Forget | TaskEnded
+
+
+class Control:
+    def __init__(self, ledger: Ledger, writer: Writer, backend: Backend, launches: Launches) -> None:
+        self.ledger = ledger
+        self.closing = False
+        self._writer, self._backend, self._launches = writer, backend, launches
+        self._thread = ThreadPoolExecutor(1, "commit")
+        self._reports: list[TaskEvent] = []
+        self._calls: list[Call] = []
+        self._wake = asyncio.Event()
+        self._watchers: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
+        self._failing = self._stopped = False
+        self._retry: asyncio.TimerHandle | None = None
+
+    async def recover(self) -> None:
+        """Compare the store with the backend, and repeat whatever the last server may have left undone."""
+        unlaunched = await self._backend.open(list(self.ledger.live.values()), self._report)
+        for job in [job for job in self.ledger.jobs.values() if job.live_tasks]:
+            order = lifecycle.standing_order(job)
+            missing = tuple(task for task in job.live_tasks if task.key in unlaunched)
+            if order is Order.STOP:
+                self._reports += [TaskEnded(task.key, Exit(time.time(), Cause.STOPPED)) for task in missing]
+            elif missing:
+                self._act(self._prepare([Launch(missing)]))
+            self._act([Tell(order, tuple(task.key for task in job.live_tasks))])
+        await self._round()
+
+    async def run(self) -> None:
+        while not self._stopped:
+            await self._wake.wait()
+            self._wake.clear()
+            await self._round()
+        self._thread.shutdown()
+
+    def release_watchers(self) -> None:
+        """The server is about to stop: long polls and streams should return, so that their clients reconnect."""
+        self.closing = True
+        for number in self._watchers:
+            self._notify(number)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._wake.set()
+
+    async def call(self, change: Callable[[float], T]) -> T:
+        """Run `change(now)` on the loop, and return its result once it is committed. It must refuse before it acts."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._calls.append((change, future))
+        self._wake.set()
+        return await future
+
+    @contextmanager
+    def watching(self, number: int) -> Iterator[asyncio.Event]:
+        """An event that is set by every commit which changes the job or one of its elements."""
+        changed = asyncio.Event()
+        self._watchers[number].add(changed)
+        try:
+            yield changed
+        finally:
+            self._watchers[number].discard(changed)
+            if not self._watchers[number]:
+                del self._watchers[number]
+
+    def _report(self, event: TaskEvent) -> None:
+        self._reports.append(event)
+        self._wake.set()
+
+    async def _round(self) -> None:
+        reports, self._reports = sorted(self._reports, key=lambda event: event.at), []  # the first failure decides
+        calls, self._calls = self._calls, []
+        now = time.time()
+        for event in reports:
+            self.ledger.report(event)
+        results = []
+        for change, future in calls:
+            try:
+                results.append((future, change(now)))
+            except Refusal as refusal:
+                _answer(future.set_exception, refusal)
+        self.ledger.schedule(now)
+
+        changes = self.ledger.changes()
+        try:
+            actions = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, changes)
+        except StorageFailure as failure:
+            self._fail(failure, reports, [future for future, _ in results])
+            return
+        self.ledger.confirm()
+        self._act(actions)
+        for future, result in results:
+            _answer(future.set_result, result)
+        for number in {job.id.number for _, job in changes.jobs}:
+            self._notify(number)
+
+    def _commit(self, changes: Changes) -> list[Action]:
+        """Runs in the commit thread. The ledger stands still meanwhile, since only `_round` changes it."""
+        if changes.jobs:
+            self._writer.commit(changes)
+            if self._failing:
+                self._failing = False
+                log.warning("Commits succeed again")
+        return self._prepare(self.ledger.effects)
+
+    def _fail(self, failure: StorageFailure, reports: list[TaskEvent], futures: list["asyncio.Future[Any]"]) -> None:
+        if not self._failing:
+            self._failing = True
+            log.error("%s Tasks that run go on, and nothing new starts meanwhile.", failure)
+        self.ledger.undo()
+        self._reports[:0] = reports
+        for future in futures:
+            _answer(future.set_exception, StorageFailure(*failure.args))
+        if self._retry:
+            self._retry.cancel()
+        self._retry = asyncio.get_running_loop().call_later(RETRY_AFTER, self._wake.set)
+
+    def _prepare(self, effects: list[Effect]) -> list[Action]:
+        actions: list[Action] = []
+        for effect in effects:
+            if not isinstance(effect, Launch):
+                actions.append(effect)
+                continue
+            job = self.ledger.jobs[effect.tasks[0].key.job]
+            try:
+                actions.append(self._launches.prepare(job, effect.tasks))
+            except Exception as error:  # one job must not take the server down, again at every restart
+                log.exception("Cannot prepare job %s", job.id)
+                exit = Exit(time.time(), Cause.NOT_STARTED, detail=f"the server failed with {type(error).__name__}")
+                actions += [TaskEnded(task.key, exit) for task in effect.tasks]
+        return actions
+
+    def _act(self, actions: list[Action]) -> None:
+        for action in actions:
+            match action:
+                case GangLaunch():
+                    self._backend.launch(action)
+                case Tell():
+                    for key in action.keys:
+                        self._backend.tell(key, action.order)
+                case Forget():
+                    self._backend.forget(action.key)
+                case TaskEnded():
+                    self._report(action)
+
+    def _notify(self, number: int) -> None:
+        for changed in self._watchers.get(number, ()):
+            changed.set()
+
+
+def _answer(settle: Callable[[Any], None], value: object) -> None:
+    with suppress(asyncio.InvalidStateError):  # the caller has gone
+        settle(value)

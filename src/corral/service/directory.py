@@ -1,0 +1,45 @@
+"""Finding jobs, by number or by name. What it returns is committed."""
+
+import asyncio
+import re
+
+from corral.model import arrays
+from corral.model.errors import NotFound, Refusal, quoted
+from corral.model.job import Job, JobId
+from corral.service.ledger import Ledger
+from corral.store.reader import Reader
+
+_NAMED_ELEMENT = re.compile(r"(.+)\[(\d{1,9})\]", re.ASCII)
+
+
+class Directory:
+    def __init__(self, reader: Reader, ledger: Ledger) -> None:
+        self._reader, self._ledger = reader, ledger
+
+    async def get(self, reference: str | JobId) -> Job:
+        job_id = JobId.parse(reference) if isinstance(reference, str) else reference
+        if job_id and (job := self._ledger.committed(job_id)):
+            return job
+        return await asyncio.to_thread(self.stored, str(reference))
+
+    def stored(self, reference: str) -> Job:
+        """Blocks on the database."""
+        job_id = JobId.parse(reference) or self._by_name(reference)
+        if job := arrays.find(job_id, self._reader.job):
+            return job
+        if job_id.element is not None and (whole := self._reader.job(JobId(job_id.number))):
+            has = f"has the elements {whole.spec.array.indices}" if whole.spec.array else "is not an array"
+            raise NotFound(f"There is no job {job_id}: job {whole.id} {has}.")
+        raise NotFound(f"There is no job {job_id}.")
+
+    def _by_name(self, name: str) -> JobId:
+        element = None
+        numbers = self._reader.named(name, limit=6) if name.isprintable() else []
+        if not numbers and name.isprintable() and (match := _NAMED_ELEMENT.fullmatch(name)):
+            numbers, element = self._reader.named(match[1], limit=6), int(match[2])
+        if not numbers:
+            raise NotFound(f"There is no job named {quoted(name)}.")
+        if len(numbers) > 1:
+            listed = ", ".join(map(str, numbers[:5])) + (" and more" if len(numbers) > 5 else "")
+            raise Refusal(f"Several jobs are named {quoted(name)}: {listed}. Give the number.")
+        return JobId(numbers[0], element)

@@ -1,0 +1,61 @@
+"""The variables that tell a task who it is and where its peers are."""
+
+from collections.abc import Mapping
+
+from corral.model.job import Job, Task
+
+# What a job that submits another job must not hand down to it.
+_TASK_PREFIXES = ("CORRAL_PEER", "CORRAL_PORT", "CORRAL_ARRAY_INDEX", "PAI_", "PET_")
+
+
+def inherited(environment: Mapping[str, str]) -> dict[str, str]:
+    stale = _TASK_PREFIXES if "CORRAL_JOB_ID" in environment else ()
+    kept = {name: value for name, value in environment.items() if not name.startswith(stale)}
+    return {"PYTHONUNBUFFERED": "1"} | kept  # Python would otherwise hold its output back from the log
+
+
+def of_job(job: Job) -> dict[str, str]:
+    """The same for every task that is launched now."""
+    variables = {
+        "CORRAL_JOB_ID": str(job.id.number),
+        "CORRAL_JOB_NAME": job.name,
+        "CORRAL_ATTEMPT": str(len(job.attempts)),
+        "CORRAL_ARRAY_INDEX": "" if job.id.element is None else str(job.id.element),
+        "CORRAL_PEERS": ",".join(_address(task) for task in job.tasks),
+    }
+    for role in job.spec.roles:
+        variables[f"CORRAL_PEERS_{role.name}"] = ",".join(_address(t) for t in job.tasks if t.key.role == role.name)
+    for task in job.tasks:
+        for name, ports in task.placement.ports.items():
+            variables[f"CORRAL_PEER_{task.key.role}_{task.key.index}_PORT_{name}"] = ",".join(map(str, ports))
+    return variables
+
+
+def of_task(task: Task) -> dict[str, str]:
+    own_ports = {f"CORRAL_PORT_{name}": ",".join(map(str, ports)) for name, ports in task.placement.ports.items()}
+    return own_ports | {
+        "CORRAL_ROLE": task.key.role,
+        "CORRAL_INDEX": str(task.key.index),
+        "CORRAL_NODE": task.placement.node,
+        "CORRAL_PORT": str(task.placement.port),
+    }
+
+
+def for_pytorch(task: Task, leader: Task, rank: int, world_size: int) -> dict[str, str]:
+    """What `init_process_group` reads, and what `torchrun` reads in place of its flags."""
+    address, port = leader.placement.address, str(leader.placement.master_port)
+    return {
+        "MASTER_ADDR": address,
+        "MASTER_PORT": port,
+        "RANK": str(rank),
+        "WORLD_SIZE": str(world_size),
+        "PET_MASTER_ADDR": address,
+        "PET_MASTER_PORT": port,
+        "PET_NODE_RANK": str(rank),
+        "PET_NNODES": str(world_size),
+        "PET_NPROC_PER_NODE": str(len(task.placement.gpus) or 1),
+    }
+
+
+def _address(task: Task) -> str:
+    return f"{task.placement.address}:{task.placement.port}"

@@ -1,0 +1,140 @@
+"""Reading and following the output of a job's tasks, from where a reader left off."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from corral.model.errors import NotFound, did_you_mean, quoted
+from corral.model.job import Job, TaskKey
+from corral.model.quantities import counted
+from corral.service.control import Control
+from corral.service.directory import Directory
+from corral.storage.logs import LogFiles, Run
+from corral.store.reader import Reader
+
+BEAT = 1.0  # a follower hears how the job stands at least this often
+QUICKEST, SLOWEST = 0.01, 0.2  # between two looks at the logs: they grow rarer while nothing comes
+_PAGE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    task: str | None = None  # ROLE.INDEX, or a whole ROLE
+    attempt: int | None = None
+    first_attempt: int | None = None  # without `attempt`. The default is the latest, and for an array the first
+    tail: int | None = None
+    follow: bool = False
+    offsets: Mapping[str, int] = field(default_factory=dict)  # how much the reader has of each log
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    key: TaskKey
+    label: str  # tells the selected logs apart; empty when there is only one at a time
+    run: Run
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """All output up to this view of the job has been given."""
+
+    job: Job
+    first_attempt: int
+    last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OutputService:
+    control: Control
+    directory: Directory
+    reader: Reader
+    logs: LogFiles
+
+    async def open(self, reference: str, selection: Selection) -> AsyncIterator[Piece | Progress]:
+        """Refuses at once, before anything is streamed."""
+        job = await self.directory.get(reference)
+        _check(job, selection)
+        return self._stream(job, selection)
+
+    async def _stream(self, job: Job, selection: Selection) -> AsyncIterator[Piece | Progress]:
+        first = selection.attempt or selection.first_attempt or len(job.attempts) or 1
+        offsets: dict[TaskKey, int] = {}  # of the logs that may still grow
+        serial, tail, pause, told_at = 0, selection.tail, QUICKEST, 0.0
+        previous = None
+        with self.control.watching(job.id.number) as changed:
+            while not self.control.closing:
+                fresh = previous is None or changed.is_set()
+                changed.clear()
+                if fresh:
+                    job = await self.directory.get(job.id)  # before the logs: if it has ended, they are complete
+                while True:
+                    found = await asyncio.to_thread(self.reader.tasks_since, job.id, serial, _PAGE) if fresh else []
+                    for serial, task in found:  # noqa: B007 - the last serial is kept for the next query
+                        if str(task.key) in selection.offsets:
+                            offsets[task.key] = selection.offsets[str(task.key)]
+                        elif _selected(task.key, selection, first):
+                            offsets[task.key] = start = await self._start(task.key, tail)
+                            if start:  # so that a reader who comes back does not get the part before the tail
+                                yield Piece(task.key, _label(job, task.key, selection), Run("stdout", start, b""))
+                    async for key, run in self._drain(offsets):
+                        yield Piece(key, _label(job, key, selection), run)
+                        pause = QUICKEST
+                    if len(found) < _PAGE:
+                        break
+                tail = None
+                last = not selection.follow or _over(job, selection.attempt)
+                if last or previous != (job.state, len(job.attempts)) or time.monotonic() > told_at + BEAT:
+                    previous, told_at = (job.state, len(job.attempts)), time.monotonic()
+                    yield Progress(job, first, last)
+                if last:
+                    return
+                if job.array:  # it may change a thousand times a second
+                    await asyncio.sleep(0.05)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), pause if offsets else BEAT)
+                pause = min(SLOWEST, pause * 1.3)
+
+    async def _start(self, key: TaskKey, tail: int | None) -> int:
+        return 0 if tail is None else await asyncio.to_thread(self.logs.start_of_tail, key, tail)
+
+    async def _drain(self, offsets: dict[TaskKey, int]) -> AsyncIterator[tuple[TaskKey, Run]]:
+        """What each log has gained. A complete one is dropped from `offsets`."""
+        for key in list(offsets):
+            complete, size = not self.control.ledger.may_print(key), self.logs.size(key)
+            while offsets[key] < size and (runs := await asyncio.to_thread(self.logs.read, key, offsets[key])):
+                for run in runs:
+                    offsets[key] = run.offset + len(run.data)
+                    yield key, run
+            if complete:
+                del offsets[key]
+
+
+def _check(job: Job, selection: Selection) -> None:
+    roles = job.spec.roles
+    if selection.task is not None:
+        names = [name for role in roles for name in (role.name, *(f"{role.name}.{i}" for i in range(role.replicas)))]
+        if selection.task not in names:
+            known = ", ".join(f"{r.name}.0" + f" to {r.name}.{r.replicas - 1}" * (r.replicas > 1) for r in roles)
+            hint = did_you_mean(selection.task, names)
+            raise NotFound(f"Job {job.id} has no task {quoted(selection.task)}.{hint} Its tasks are: {known}.")
+    if selection.attempt is not None:
+        may_come = job.array or (selection.follow and not job.state.final)
+        if selection.attempt > (job.spec.retries + 1 if may_come else len(job.attempts)):
+            made = counted(len(job.attempts), "attempt")
+            raise NotFound(f"Job {job.id} has no attempt {selection.attempt}: it has made {made}.")
+
+
+def _selected(key: TaskKey, selection: Selection, first: int) -> bool:
+    right_attempt = key.attempt == selection.attempt if selection.attempt else key.attempt >= first
+    return right_attempt and selection.task in (None, key.role, key.label)
+
+
+def _over(job: Job, attempt: int | None) -> bool:
+    return job.state.final or any(one.number == attempt and one.ended_at for one in job.attempts)
+
+
+def _label(job: Job, key: TaskKey, selection: Selection) -> str:
+    several_tasks = job.spec.task_count > 1 and selection.task != key.label
+    return " ".join([str(key.job)] * bool(job.array) + [key.label] * several_tasks)

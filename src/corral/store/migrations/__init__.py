@@ -1,0 +1,1 @@
+"""Alembic migrations. `corral.store.database` runs them when the server starts."""

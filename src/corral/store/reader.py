@@ -1,0 +1,119 @@
+"""Queries. They see committed changes only, and any thread may run them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Engine, Row, and_, bindparam, or_, select
+
+from corral.model.job import Job, JobId, State, Task
+from corral.model.spec import Origin
+from corral.store import records
+from corral.store.tables import WHOLE_JOB, jobs, submissions, tasks
+
+_JOBS = select(
+    jobs.c.job, jobs.c.element, submissions.c.spec, submissions.c.user, submissions.c.submitted_at, jobs.c.progress
+).join_from(jobs, submissions)
+_JOB = _JOBS.where(jobs.c.job == bindparam("job"), jobs.c.element == bindparam("element"))
+_ATTEMPT_TASKS = (
+    select(tasks.c.record)
+    .where(*(tasks.c[name] == bindparam(name) for name in ("job", "element", "attempt")))
+    .order_by(tasks.c.serial + 0)  # the sum keeps the planner on the primary key
+)
+_KEYED = (
+    select(submissions.c.job)
+    .where(submissions.c.idempotency_key == bindparam("key"), submissions.c.user == bindparam("user"))
+    .order_by(submissions.c.job)
+)
+_ORIGIN = select(submissions.c.origin).where(submissions.c.job == bindparam("job"))
+_TASKS_SINCE = (
+    select(tasks.c.serial, tasks.c.record)
+    .where(tasks.c.job == bindparam("job"), tasks.c.serial > bindparam("serial"))
+    .order_by(tasks.c.serial)
+    .limit(bindparam("most"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class JobFilter:
+    states: Collection[State] = ()
+    ended_since: float | None = None  # leaves out jobs that ended before
+    elements_of: int | None = None  # lists this array's elements instead of jobs
+    before: int | None = None  # a job number, or an index with `elements_of`: for paging
+    limit: int = 1000
+
+
+class Reader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def job(self, job_id: JobId) -> Job | None:
+        key = {"job": job_id.number, "element": WHOLE_JOB if job_id.element is None else job_id.element}
+        with self._engine.connect() as connection:
+            if (row := connection.execute(_JOB, key).first()) is None:
+                return None
+            job = _load(row)
+            if not job.attempts:
+                return job
+            return _with_tasks(job, connection.scalars(_ATTEMPT_TASKS, key | {"attempt": len(job.attempts)}))
+
+    def unfinished(self) -> list[Job]:
+        """Every job, array and element that has not ended, with its tasks."""
+        same_job = and_(tasks.c.job == jobs.c.job, tasks.c.element == jobs.c.element)
+        open_tasks = select(tasks.c.job, tasks.c.element, tasks.c.attempt, tasks.c.record).join(jobs, same_job)
+        found = defaultdict(list)
+        with self._engine.connect() as connection:
+            for row in connection.execute(open_tasks.where(jobs.c.ended_at.is_(None)).order_by(tasks.c.serial + 0)):
+                found[_job_id(row), row.attempt].append(row.record)
+            loaded = map(_load, connection.execute(_JOBS.where(jobs.c.ended_at.is_(None))))
+            return [_with_tasks(job, found.get((job.id, len(job.attempts)), ())) for job in loaded]
+
+    def listing(self, wanted: JobFilter) -> list[Job]:
+        """The newest matches first, without their tasks."""
+        if wanted.elements_of is None:
+            query, position = _JOBS.where(jobs.c.element == WHOLE_JOB), jobs.c.job
+        else:
+            query, position = _JOBS.where(jobs.c.job == wanted.elements_of, jobs.c.element >= 0), jobs.c.element
+        if wanted.states:
+            query = query.where(jobs.c.state.in_([state.value for state in wanted.states]))
+        if wanted.ended_since is not None:
+            query = query.where(or_(jobs.c.ended_at.is_(None), jobs.c.ended_at >= wanted.ended_since))
+        if wanted.before is not None:
+            query = query.where(position < wanted.before)
+        with self._engine.connect() as connection:
+            return [_load(row) for row in connection.execute(query.order_by(position.desc()).limit(wanted.limit))]
+
+    def named(self, name: str, limit: int) -> list[int]:
+        """The newest jobs with this name."""
+        query = select(submissions.c.job).where(submissions.c.name == name).order_by(submissions.c.job.desc())
+        with self._engine.connect() as connection:
+            return list(connection.scalars(query.limit(limit)))
+
+    def submitted_with(self, user: str, idempotency_key: str) -> list[int]:
+        with self._engine.connect() as connection:
+            return list(connection.scalars(_KEYED, {"key": idempotency_key, "user": user}))
+
+    def origin(self, number: int) -> Origin:
+        with self._engine.connect() as connection:
+            return records.load_origin(connection.execute(_ORIGIN, {"job": number}).scalar_one())
+
+    def tasks_since(self, job_id: JobId, serial: int, limit: int) -> list[tuple[int, Task]]:
+        """Task runs placed after `serial`, with their own serials. For an array, those of all its elements."""
+        query = _TASKS_SINCE if job_id.element is None else _TASKS_SINCE.where(tasks.c.element == job_id.element)
+        with self._engine.connect() as connection:
+            rows = connection.execute(query, {"job": job_id.number, "serial": serial, "most": limit})
+            return [(row.serial, records.load_task(row.record)) for row in rows]
+
+
+def _job_id(row: Row[*tuple[Any, ...]]) -> JobId:
+    return JobId(row.job, None if row.element == WHOLE_JOB else row.element)
+
+
+def _load(row: Row[*tuple[Any, ...]]) -> Job:
+    return records.load_job(_job_id(row), row.spec, row.user, row.submitted_at, row.progress)
+
+
+def _with_tasks(job: Job, in_order: Iterable[str]) -> Job:
+    latest = {task.key.label: task for task in map(records.load_task, in_order)}
+    return replace(job, tasks=tuple(latest.values())) if latest else job

@@ -1,0 +1,54 @@
+"""Model values to the JSON that columns hold, and back.
+
+The JSON mirrors the model's field names. A new field needs a default, and a renamed one a migration.
+"""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from corral.model.job import Job, JobId, Task
+from corral.model.spec import JobSpec, Origin
+
+# The standard library does the JSON: arguments and variables that are not UTF-8 carry lone surrogates, which
+# pydantic's own encoder refuses.
+_SPEC, _ORIGIN, _JOB, _TASK = TypeAdapter(JobSpec), TypeAdapter(Origin), TypeAdapter(Job), TypeAdapter(Task)
+_ELSEWHERE = {"id", "spec", "user", "submitted_at", "tasks"}
+_dumps = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def dump_spec(spec: JobSpec) -> str:
+    return _dumps(_SPEC.dump_python(spec))
+
+
+@lru_cache(maxsize=64)
+def load_spec(text: str) -> JobSpec:
+    return _SPEC.validate_python(json.loads(text))
+
+
+def dump_origin(origin: Origin) -> str:
+    return _dumps(_ORIGIN.dump_python(origin))
+
+
+def load_origin(text: str) -> Origin:
+    return _ORIGIN.validate_python(json.loads(text))
+
+
+def dump_progress(job: Job) -> str:
+    return _dumps(_JOB.dump_python(job, exclude=_ELSEWHERE))
+
+
+def load_job(job_id: JobId, spec: str, user: str, submitted_at: float, progress: str) -> Job:
+    """The job without its tasks."""
+    fields: dict[str, Any] = {"id": job_id, "spec": load_spec(spec), "user": user, "submitted_at": submitted_at}
+    return _JOB.validate_python(json.loads(progress) | fields)
+
+
+def dump_task(task: Task) -> str:
+    return _dumps(_TASK.dump_python(task))
+
+
+def load_task(text: str) -> Task:
+    return _TASK.validate_python(json.loads(text))

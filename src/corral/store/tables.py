@@ -1,0 +1,58 @@
+"""The tables. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+WHOLE_JOB = -1  # `element` of a row that is no array element: a primary key cannot hold NULL
+
+server = Table(
+    "server",
+    metadata,
+    Column("installation", Text, primary_key=True),
+    Column("epoch", BigInteger, nullable=False),  # counts server starts; only the latest server may commit
+    Column("last_job", BigInteger, nullable=False),
+)
+
+submissions = Table(  # what never changes after a submit; an array's elements share it
+    "submissions",
+    metadata,
+    Column("job", BigInteger, primary_key=True, autoincrement=False),
+    Column("idempotency_key", Text),
+    Column("user", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("submitted_at", Double, nullable=False),
+    Column("spec", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Index("submissions_by_key", "idempotency_key"),
+    Index("submissions_by_name", "name"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("job", BigInteger, ForeignKey("submissions.job"), primary_key=True),
+    Column("element", Integer, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("ended_at", Double),
+    Column("progress", Text, nullable=False),
+    Index("jobs_by_end", "ended_at"),
+    Index("jobs_by_state", "state", "element", "job"),
+)
+
+tasks = Table(  # every run of every task
+    "tasks",
+    metadata,
+    Column("job", BigInteger, ForeignKey("submissions.job"), primary_key=True),
+    Column("element", Integer, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("role", Text, primary_key=True),
+    Column("index", Integer, primary_key=True),
+    Column("run", Integer, primary_key=True),
+    Column("serial", BigInteger, nullable=False),  # rises in the order of placement, so a follower finds new tasks
+    Column("ended", nullable=False),
+    Column("record", Text, nullable=False),
+    Index("tasks_in_order", "job", "serial"),
+    Index("tasks_by_serial", "serial"),
+)

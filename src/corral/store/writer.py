@@ -1,0 +1,122 @@
+"""The one writer: it commits a group of changes whole or not at all."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Engine, Executable, Table, bindparam, func, select
+from sqlalchemy.exc import DBAPIError
+
+from corral.model.errors import StorageFailure
+from corral.model.job import Job, JobId, Task
+from corral.model.spec import Origin
+from corral.store import records
+from corral.store.tables import WHOLE_JOB, jobs, server, submissions, tasks
+
+
+class Superseded(Exception):
+    """Another server has opened the database since this one did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What is stored with a new job beside the job itself."""
+
+    origin: Origin
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    jobs: Sequence[tuple[Job | None, Job]]  # as last committed, and as it is now
+    tasks: Sequence[tuple[bool, Task]]  # whether it is new, and the task
+    receipts: Mapping[int, Receipt]
+    last_job: int
+
+
+def _update_by_key(table: Table) -> Executable:
+    return table.update().where(*(column == bindparam(f"key_{column.name}") for column in table.primary_key))
+
+
+_FENCE = server.update().where(server.c.epoch == bindparam("own_epoch"))
+_ADD_SUBMISSION, _ADD_JOB, _ADD_TASK = submissions.insert(), jobs.insert(), tasks.insert()
+_SET_JOB, _SET_TASK = _update_by_key(jobs), _update_by_key(tasks)
+
+
+class Writer:
+    def __init__(self, engine: Engine) -> None:
+        """Take over: from here on, no earlier server can commit."""
+        self._connection = connection = engine.connect()
+        try:
+            with connection.begin():
+                connection.execute(server.update().values(epoch=server.c.epoch + 1))
+                row = connection.execute(select(server)).one()
+                self._serials = itertools.count((connection.scalar(select(func.max(tasks.c.serial))) or 0) + 1)
+        except DBAPIError as error:
+            raise _failure(self._connection.engine, error) from error
+        self.installation: str = row.installation
+        self.last_job: int = row.last_job
+        self._epoch: int = row.epoch
+
+    def commit(self, changes: Changes) -> None:
+        rows: dict[Executable, list[dict[str, object]]] = {
+            statement: [] for statement in (_ADD_SUBMISSION, _ADD_JOB, _SET_JOB, _ADD_TASK, _SET_TASK)
+        }
+        for before, job in changes.jobs:
+            values = {"state": job.state.value, "ended_at": job.ended_at, "progress": records.dump_progress(job)}
+            if before:
+                rows[_SET_JOB].append(values | _as_key(_job_key(job.id)))
+                continue
+            rows[_ADD_JOB].append(values | _job_key(job.id))
+            if job.id.element is None:
+                rows[_ADD_SUBMISSION].append(_submission(job, changes.receipts[job.id.number]))
+        for new, task in changes.tasks:
+            key = task.key
+            where = _job_key(key.job) | {"attempt": key.attempt, "role": key.role, "index": key.index, "run": key.run}
+            record: dict[str, object] = {"record": records.dump_task(task)}
+            if new:
+                rows[_ADD_TASK].append(record | where | {"serial": next(self._serials)})
+            else:
+                rows[_SET_TASK].append(record | _as_key(where))
+        try:
+            with self._connection.begin():
+                fence = self._connection.execute(_FENCE, {"own_epoch": self._epoch, "last_job": changes.last_job})
+                if fence.rowcount != 1:
+                    raise Superseded
+                for statement, parameters in rows.items():
+                    if parameters:
+                        self._connection.execute(statement, parameters)
+        except DBAPIError as error:
+            self._connection.connection.rollback()  # a failed COMMIT can leave the transaction open
+            raise _failure(self._connection.engine, error) from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _failure(engine: Engine, error: DBAPIError) -> StorageFailure:
+    return StorageFailure(
+        f"Cannot write to {engine.url.database}: {error.orig}. Nothing was saved. "
+        "If the disk is full, free some space and try again."
+    )
+
+
+def _job_key(job_id: JobId) -> dict[str, object]:
+    return {"job": job_id.number, "element": WHOLE_JOB if job_id.element is None else job_id.element}
+
+
+def _as_key(values: dict[str, object]) -> dict[str, object]:
+    return {f"key_{name}": value for name, value in values.items()}
+
+
+def _submission(job: Job, receipt: Receipt) -> dict[str, object]:
+    return {
+        "job": job.id.number,
+        "idempotency_key": receipt.idempotency_key,
+        "user": job.user,
+        "name": job.name,
+        "queue": job.queue,
+        "submitted_at": job.submitted_at,
+        "spec": records.dump_spec(job.spec),
+        "origin": records.dump_origin(receipt.origin),
+    }
