@@ -6,6 +6,7 @@ It measures the `corral` that is installed beside this Python, on a server of it
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -16,6 +17,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+import corral as package
 
 CORRAL = str(Path(sys.executable).with_name("corral"))
 PYTHON = [sys.executable, "-c", "pass"]
@@ -118,6 +121,7 @@ def main():
         parser.error(f"no such measure: {', '.join(unknown)}")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     os.environ.pop("CORRAL_URL", None)
+    compileall.compile_dir(package.__path__[0], quiet=1)  # as pip does when it installs; an editable install may not be
     missed = False
     with tempfile.TemporaryDirectory() as home:
         os.environ["CORRAL_HOME"] = home

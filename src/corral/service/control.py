@@ -21,6 +21,7 @@ from corral.store.writer import Changes, Writer
 log = logging.getLogger(__name__)
 
 RETRY_AFTER = 1.0  # seconds between commits while they fail
+START_DELAY = 0.02  # a start may wait this long for its commit, so that a short task's start and end share one
 
 T = TypeVar("T")
 Call = tuple[Callable[[float], Any], "asyncio.Future[Any]"]
@@ -38,7 +39,7 @@ class Control:
         self._wake = asyncio.Event()
         self._watchers: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
         self._failing = self._stopped = False
-        self._retry: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     async def recover(self) -> None:
         """Compare the store with the backend, and repeat whatever the last server may have left undone."""
@@ -91,9 +92,18 @@ class Control:
 
     def _report(self, event: TaskEvent) -> None:
         self._reports.append(event)
-        self._wake.set()
+        if isinstance(event, TaskEnded):
+            self._wake.set()
+        else:
+            self._wake_in(START_DELAY)
+
+    def _wake_in(self, seconds: float) -> None:
+        self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._wake.set)
 
     async def _round(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         reports, self._reports = sorted(self._reports, key=lambda event: event.at), []  # the first failure decides
         calls, self._calls = self._calls, []
         now = time.time()
@@ -137,9 +147,7 @@ class Control:
         self._reports[:0] = reports
         for future in futures:
             _answer(future.set_exception, StorageFailure(*failure.args))
-        if self._retry:
-            self._retry.cancel()
-        self._retry = asyncio.get_running_loop().call_later(RETRY_AFTER, self._wake.set)
+        self._wake_in(RETRY_AFTER)
 
     def _prepare(self, effects: list[Effect]) -> list[Action]:
         actions: list[Action] = []

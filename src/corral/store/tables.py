@@ -12,6 +12,7 @@ server = Table(
     Column("installation", Text, primary_key=True),
     Column("epoch", BigInteger, nullable=False),  # counts server starts; only the latest server may commit
     Column("last_job", BigInteger, nullable=False),
+    Column("last_serial", BigInteger, nullable=False),
 )
 
 submissions = Table(  # what never changes after a submit; an array's elements share it
@@ -39,6 +40,7 @@ jobs = Table(
     Column("progress", Text, nullable=False),
     Index("jobs_by_end", "ended_at"),
     Index("jobs_by_state", "state", "element", "job"),
+    sqlite_with_rowid=False,  # one page fewer to write in each commit
 )
 
 tasks = Table(  # every run of every task
@@ -54,5 +56,5 @@ tasks = Table(  # every run of every task
     Column("ended", nullable=False),
     Column("record", Text, nullable=False),
     Index("tasks_in_order", "job", "serial"),
-    Index("tasks_by_serial", "serial"),
+    sqlite_with_rowid=False,
 )

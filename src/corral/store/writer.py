@@ -1,10 +1,9 @@
 """The one writer: it commits a group of changes whole or not at all."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Engine, Executable, Table, bindparam, func, select
+from sqlalchemy import Engine, Executable, Table, bindparam, select
 from sqlalchemy.exc import DBAPIError
 
 from corral.model.errors import StorageFailure
@@ -51,12 +50,12 @@ class Writer:
             with connection.begin():
                 connection.execute(server.update().values(epoch=server.c.epoch + 1))
                 row = connection.execute(select(server)).one()
-                self._serials = itertools.count((connection.scalar(select(func.max(tasks.c.serial))) or 0) + 1)
         except DBAPIError as error:
             raise _failure(self._connection.engine, error) from error
         self.installation: str = row.installation
         self.last_job: int = row.last_job
         self._epoch: int = row.epoch
+        self._serial: int = row.last_serial
 
     def commit(self, changes: Changes) -> None:
         rows: dict[Executable, list[dict[str, object]]] = {
@@ -75,13 +74,14 @@ class Writer:
             where = _job_key(key.job) | {"attempt": key.attempt, "role": key.role, "index": key.index, "run": key.run}
             record: dict[str, object] = {"record": records.dump_task(task)}
             if new:
-                rows[_ADD_TASK].append(record | where | {"serial": next(self._serials)})
+                self._serial += 1
+                rows[_ADD_TASK].append(record | where | {"serial": self._serial})
             else:
                 rows[_SET_TASK].append(record | _as_key(where))
+        fence = {"own_epoch": self._epoch, "last_job": changes.last_job, "last_serial": self._serial}
         try:
             with self._connection.begin():
-                fence = self._connection.execute(_FENCE, {"own_epoch": self._epoch, "last_job": changes.last_job})
-                if fence.rowcount != 1:
+                if self._connection.execute(_FENCE, fence).rowcount != 1:
                     raise Superseded
                 for statement, parameters in rows.items():
                     if parameters:

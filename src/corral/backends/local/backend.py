@@ -13,7 +13,7 @@ from corral.backends.local import orphans
 from corral.backends.local.devices import PORTS, Devices
 from corral.backends.local.launcher_link import LauncherLink
 from corral.backends.local.machine import LocalNode
-from corral.backends.local.runtime import messages
+from corral.backends.local.runtime import LAUNCHER_LOCK, messages
 from corral.backends.local.watch import Watch
 from corral.backends.protocol import GangLaunch, TaskLaunch
 from corral.model.errors import quoted
@@ -59,7 +59,7 @@ class LocalBackend:
             else:
                 unlaunched.add(task.key)
             files -= {f"{claim}.sock", f"{claim}.record"}
-        for name in files - {messages.LAUNCHER_LOCK}:  # of exits that were committed just before a crash
+        for name in files - {LAUNCHER_LOCK}:  # of exits that were committed just before a crash
             os.unlink(name, dir_fd=self._folder_fd)
         return unlaunched
 

@@ -4,6 +4,8 @@ Binding the task's socket is the claim, and it succeeds only once. The launcher 
 has received, also when the server dies, so a crash cannot split a gang.
 """
 
+from __future__ import annotations
+
 import errno
 import fcntl
 import gc
@@ -12,12 +14,14 @@ import os
 import signal
 import socket
 import sys
-import traceback
 from contextlib import suppress
 
-from corral.backends.local.runtime import tree
-from corral.backends.local.runtime.messages import LAUNCHER_LOCK, Gang, Task
+from corral.backends.local.runtime import LAUNCHER_LOCK, tree
 from corral.backends.local.runtime.supervisor import Supervisor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Gang, Task
 
 
 def main() -> None:
@@ -84,6 +88,8 @@ def _become_supervisor(gang: Gang, task: Task, listener: socket.socket, open_fil
         os.close(null)
         Supervisor(gang, task, listener).run(open_files)
     except BaseException:
+        import traceback
+
         with suppress(OSError), open(task["log"], "a") as log:
             traceback.print_exc(file=log)
     finally:

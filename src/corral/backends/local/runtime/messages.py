@@ -2,8 +2,6 @@
 
 from typing import TypedDict
 
-LAUNCHER_LOCK = "launcher.lock"
-
 
 class Task(TypedDict):
     claim: str  # names its socket, CLAIM.sock, and its reports, CLAIM.record

@@ -1,11 +1,16 @@
 """Starting a task's command as its owner's shell would have."""
 
+from __future__ import annotations
+
 import errno
 import os
 import resource
 import signal
 
-from corral.backends.local.runtime.messages import Gang, Task
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Gang, Task
+
 
 _ALL_SIGNALS = [number for number in signal.valid_signals() if number not in (signal.SIGKILL, signal.SIGSTOP)]
 

@@ -1,5 +1,7 @@
 """The supervisor of one task. It owns the process tree, the deadline, the log and the exit record."""
 
+from __future__ import annotations
+
 import os
 import select
 import signal
@@ -9,9 +11,12 @@ from contextlib import suppress
 
 from corral.backends.local.runtime import tree
 from corral.backends.local.runtime.log_writer import STDERR, STDOUT, LogWriter
-from corral.backends.local.runtime.messages import Gang, Task
 from corral.backends.local.runtime.reports import Reports
 from corral.backends.local.runtime.spawn import NotStarted, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Gang, Task
 
 NEVER = float("inf")
 LINGER = 1.0  # how long what the command left behind, such as a `tee`, may take to finish by itself

@@ -15,8 +15,9 @@ def upgrade() -> None:
         sa.Column("installation", sa.Text, primary_key=True),
         sa.Column("epoch", sa.BigInteger, nullable=False),
         sa.Column("last_job", sa.BigInteger, nullable=False),
+        sa.Column("last_serial", sa.BigInteger, nullable=False),
     )
-    op.bulk_insert(server, [{"installation": uuid.uuid4().hex, "epoch": 0, "last_job": 0}])
+    op.bulk_insert(server, [{"installation": uuid.uuid4().hex, "epoch": 0, "last_job": 0, "last_serial": 0}])
     op.create_table(
         "submissions",
         sa.Column("job", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -37,6 +38,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("ended_at", sa.Double),
         sa.Column("progress", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_index("jobs_by_end", "jobs", ["ended_at"])
     op.create_index("jobs_by_state", "jobs", ["state", "element", "job"])
@@ -50,6 +52,6 @@ def upgrade() -> None:
         sa.Column("run", sa.Integer, primary_key=True),
         sa.Column("serial", sa.BigInteger, nullable=False),
         sa.Column("record", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_index("tasks_in_order", "tasks", ["job", "serial"])
-    op.create_index("tasks_by_serial", "tasks", ["serial"])
