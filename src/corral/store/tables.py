@@ -53,7 +53,6 @@ tasks = Table(  # every run of every task
     Column("index", Integer, primary_key=True),
     Column("run", Integer, primary_key=True),
     Column("serial", BigInteger, nullable=False),  # rises in the order of placement, so a follower finds new tasks
-    Column("ended", nullable=False),
     Column("record", Text, nullable=False),
     Index("tasks_in_order", "job", "serial"),
     sqlite_with_rowid=False,

@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import CLUSTER, Site
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def make_site(tmp_path):
+    """For a test that needs settings of its own, or that harms its server."""
+    made = []
+
+    def make(settings=CLUSTER, root=None):
+        made.append(Site(root or tmp_path / str(len(made)), settings))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture(scope="session")
+def shared_site(tmp_path_factory):
+    one = Site(tmp_path_factory.mktemp("site"))
+    yield one
+    one.close()
+
+
+@pytest.fixture
+def site(shared_site, tmp_path):
+    """An idle two-node cluster that tests share, with an empty folder to work in."""
+    shared_site.folder = tmp_path
+    shared_site.out("server", "start")
+    yield shared_site
+    shared_site.stop_jobs()

@@ -1,0 +1,130 @@
+"""A Corral of the test's own, used through the installed command, and the outside programs that tests need."""
+
+import importlib.util
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from corral import Client
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+CORRAL = str(BIN / "corral")
+CLUSTER = """
+nodes:
+  - {name: a, cpus: 8, memory: 64Gi, gpus: 4, gpu_model: V100}
+  - {name: b, cpus: 8, memory: 64Gi, gpus: 4, gpu_model: V100}
+queues:
+  normal: {default: true}
+  short: {default_time: 10m, max_time: 1h}
+stop_grace: 1s
+"""
+
+
+def need(name, module=False):
+    if not (importlib.util.find_spec(name) if module else shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+
+
+def until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def gate(name):
+    """Shell code that goes on once the test has made the file."""
+    return f"until [ -e {name} ]; do sleep 0.02; done"
+
+
+class Site:
+    def __init__(self, root, settings=CLUSTER):
+        self.home, self.folder = root / "home", root / "work"
+        self.home.mkdir(parents=True)
+        self.folder.mkdir()
+        if settings:
+            (self.home / "corral.yaml").write_text(settings)
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("CORRAL_", "PYTHONUNB"))}
+        self.env |= {"CORRAL_HOME": str(self.home), "PATH": f"{BIN}:{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
+        self.client = Client(home=self.home)
+        self._spawned = []
+
+    def run(self, *words, **options):
+        options = {"env": self.env, "cwd": self.folder, "text": True, "timeout": 120, "capture_output": True} | options
+        return subprocess.run([CORRAL, *words], **options)
+
+    def spawn(self, *words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, "text": True}
+        self._spawned.append(subprocess.Popen([CORRAL, *words], env=self.env, cwd=self.folder, **pipes | options))
+        return self._spawned[-1]
+
+    def out(self, *words, **options):
+        done = self.run(*words, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def refused(self, *words, **options):
+        done = self.run(*words, **options)
+        assert (done.returncode, done.stdout) == (2, ""), done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stderr.strip()
+
+    def json(self, *words):
+        return json.loads(self.out(*words, "--json"))
+
+    def submit(self, script, *flags):
+        return self.out("submit", *flags, "--", "sh", "-c", script).strip()
+
+    def reaches(self, job, state):
+        return until(lambda: (found := self.client.job(job)).state == state and found)
+
+    def write(self, name, text=""):
+        (self.folder / name).write_text(text)
+        return name
+
+    def lines(self, name, count=1):
+        """The file's lines, once there are so many."""
+        path = self.folder / name
+        until(lambda: path.exists() and path.read_text().count("\n") >= count)
+        return path.read_text().splitlines()
+
+    def server_pid(self):
+        return self.client.server().pid
+
+    def kill_server(self):
+        os.kill(pid := self.server_pid(), signal.SIGKILL)
+        until(lambda: not alive(pid))
+
+    def stop_jobs(self):
+        for job in self.client.jobs():
+            if not job.ended:
+                self.client.stop(job)
+        for job in self.client.jobs():
+            self.client.wait(job, 60)
+
+    def close(self):
+        for process in self._spawned:
+            process.kill()
+            process.communicate()
+        if any(self.home.glob("tasks/*.sock")):
+            with suppress(Exception):
+                self.stop_jobs()
+        self.run("server", "stop")

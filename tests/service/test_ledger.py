@@ -1,0 +1,153 @@
+"""Random histories through the real ledger, scheduler and store, with failed commits and restarts among them."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from corral.backends.local.devices import Devices
+from corral.backends.local.machine import LocalNode
+from corral.model.errors import Conflict
+from corral.model.events import Launch, Order, Resume, Stop, Suspend, TaskEnded, TaskStarted, Tell
+from corral.model.indices import parse_array
+from corral.model.job import Cause, Exit, JobId
+from corral.model.resources import Node, Resources
+from corral.model.spec import JobSpec, Origin, Role
+from corral.scheduling.scheduler import Scheduler
+from corral.service import demands
+from corral.service.ledger import Ledger
+from corral.store.database import open_database
+from corral.store.reader import Reader
+from corral.store.writer import Receipt, Writer
+
+NODES = [LocalNode(Node("a", Resources(2, 4000)), (0, 1)), LocalNode(Node("b", Resources(2, 4000)), (2, 3))]
+
+
+class World:
+    def __init__(self, path, seed, ports):
+        self.rng, self.engine, self.ports = random.Random(seed), open_database(path), ports
+        self.reader, self.known, self.now = Reader(self.engine), [], 0
+        self.launched, self.running, self.told_to_stop, self.reports = set(), set(), set(), []
+        self.restart()
+
+    def restart(self):
+        self.writer, self.scheduler = Writer(self.engine), Scheduler([local.node for local in NODES])
+        devices = Devices(NODES, self.ports)
+        self.ledger = Ledger(self.scheduler, devices, self.reader.job, self.reader.unfinished(), self.writer.last_job)
+
+    def submit(self):
+        rng = self.rng
+        roles = tuple(
+            Role(
+                name,
+                replicas=rng.randint(1, 2),
+                gpus=rng.choice([0, 1, 1, 2]),
+                min_failed=rng.choice([1, 1, 2, None]),
+                min_succeeded=rng.choice([None, 1]),
+                task_retries=rng.randint(0, 1),
+            )
+            for name in "xy"[: rng.randint(1, 2)]
+        )
+        array = parse_array(rng.choice(["1-4", "1-4%2"])) if rng.random() < 0.3 else None
+        spec = JobSpec(roles, "job", "q", rng.randint(0, 1), retries=rng.randint(0, 1), array=array)
+        spec = replace(spec, gang=bool(array) or rng.random() < 0.7)
+        if any(map(self.scheduler.misfit, demands.shapes(spec).values())):
+            return []
+        after = tuple(rng.sample(self.known, min(len(self.known), rng.choice([0, 0, 0, 1, 2]))))
+        spec = replace(spec, after=tuple(map(str, after)))
+        number = self.ledger.add(spec, "ada", after, Receipt(Origin("/")), self.now)
+        return [JobId(number), *(JobId(number, index) for index in (array.indices if array else ()))]
+
+    def end_a_task(self):
+        if self.running:
+            key = self.rng.choice(sorted(self.running, key=str))
+            self.running.remove(key)
+            endings = [(Cause.EXITED, 0)] * 6 + [(Cause.EXITED, 1), (Cause.TIME_LIMIT, 143), (Cause.LOST, None)]
+            ending = (Cause.STOPPED, 143) if key in self.told_to_stop else self.rng.choice(endings)
+            self.reports += [TaskEnded(key, Exit(self.now, *ending))] * self.rng.choice([1, 1, 2])
+
+    def round(self, commands=(), submits=0, fails=False):
+        self.now += 1
+        for report in self.reports:
+            self.ledger.report(report)
+        for job_id, kind in commands:
+            with suppress(Conflict):
+                self.ledger.command(job_id, kind(self.now))
+        added = [job_id for _ in range(submits) for job_id in self.submit()]
+        self.ledger.schedule(self.now)
+        if fails:
+            self.ledger.undo()
+        else:
+            self.commit()
+            self.known += added
+        self.check()
+
+    def commit(self):
+        self.writer.commit(self.ledger.changes())
+        effects, self.reports = self.ledger.effects, []
+        self.ledger.confirm()
+        for effect in effects:
+            if isinstance(effect, Launch):
+                keys = {task.key for task in effect.tasks}
+                assert not keys & self.launched
+                self.launched |= keys
+                self.running |= keys
+                self.reports += [TaskStarted(self.now, key) for key in sorted(keys, key=str)]
+                job = self.ledger.jobs[effect.tasks[0].key.job]
+                assert len(keys) == job.spec.task_count or not job.spec.gang
+                assert all(self.ledger.find(JobId.parse(other)).state == "succeeded" for other in job.spec.after)
+            elif isinstance(effect, Tell) and effect.order is Order.STOP:
+                self.told_to_stop |= set(effect.keys)
+
+    def check(self):
+        jobs = self.ledger.jobs
+        assert {job.id: job for job in self.reader.unfinished()} == jobs
+        live = [(job, task) for job in jobs.values() for task in job.live_tasks]
+        assert {task.key: task for _, task in live} == self.ledger.live
+        assert self.running <= set(self.ledger.live)
+        held = Counter(thing for _, task in live for thing in (*task.placement.gpus, task.placement.port))
+        assert set(held.values()) <= {1}
+        for local in NODES:
+            here = [
+                job.spec.role(task.key.role).resources for job, task in live if task.placement.node == local.node.name
+            ]
+            assert self.scheduler.free(local.node.name) == local.node.capacity - sum(here, Resources())
+            assert self.scheduler.free(local.node.name).holds(Resources())
+        for job in jobs.values():
+            assert len(job.attempts) <= job.spec.retries + 1
+            if job.array:
+                counts = job.array
+                assert len(counts.waiting) + counts.unfinished + counts.succeeded + counts.failed + counts.stopped == 4
+                assert counts.running <= (job.spec.array.max_running or 4)
+
+
+@pytest.fixture
+def world(tmp_path, request):
+    seed = request.param
+    made = World(tmp_path / "db", seed, range(20000, 20007 if seed % 5 == 0 else 30000))  # some run out of ports
+    yield made
+    made.engine.dispose()
+
+
+@pytest.mark.parametrize("world", range(25), indirect=True)
+def test_the_books_balance_and_every_job_ends(world):
+    rng = world.rng
+    for _ in range(70):
+        for _ in range(rng.randint(0, 3)):
+            world.end_a_task()
+        named = rng.sample(world.known, min(len(world.known), rng.choice([0, 0, 1, 2])))
+        commands = [(job_id, rng.choice([Stop, Suspend, Resume, Resume])) for job_id in named]
+        world.round(commands, submits=rng.choice([0, 0, 0, 1, 2]), fails=rng.random() < 0.15)
+        if rng.random() < 0.05:
+            world.restart()
+
+    world.round([(job_id, Resume) for job_id in world.known])
+    while world.running or world.reports:
+        for _ in range(3):
+            world.end_a_task()
+        world.round()
+    assert world.launched
+    assert world.ledger.jobs == {}
+    assert all(world.ledger.find(job_id).state.final for job_id in world.known)

@@ -1,0 +1,84 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from corral.model import lifecycle
+from corral.model.errors import Refusal, StorageFailure
+from corral.model.job import JobId
+from corral.model.spec import JobSpec, Origin, Role
+from corral.store.database import open_database
+from corral.store.reader import Reader
+from corral.store.tables import metadata
+from corral.store.writer import Changes, Receipt, Superseded, Writer
+
+
+@pytest.fixture
+def engine(tmp_path):
+    engine = open_database(tmp_path / "a ?#%20 b.db")
+    yield engine
+    engine.dispose()
+
+
+def new_job(number, word="true", origin=None):
+    job = lifecycle.submitted(number, JobSpec((Role(command=(word,)),), "name", "queue"), "ada", 1.5)
+    return job, Changes([(None, job)], [], {number: Receipt(origin or Origin("/"), f"key {number}")}, number)
+
+
+def test_the_migrations_build_exactly_the_tables_that_the_code_uses(engine):
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_commits_are_synced_to_a_write_ahead_log(engine):
+    with engine.connect() as connection:
+        modes = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")]
+    assert modes == ["wal", 2]
+
+
+def test_bytes_that_are_not_utf8_come_back_unchanged(engine):
+    origin = Origin("/caf\udce9", {"NAME\udcff": "\udc80"})
+    job, changes = new_job(1, "\udcfe", origin)
+    Writer(engine).commit(changes)
+    assert (Reader(engine).job(JobId(1)), Reader(engine).origin(1)) == (job, origin)
+
+
+def test_a_server_that_another_has_replaced_commits_nothing(engine):
+    old, _new = Writer(engine), Writer(engine)
+    with pytest.raises(Superseded):
+        old.commit(new_job(1)[1])
+    assert Reader(engine).unfinished() == []
+
+
+def test_a_commit_that_does_not_fit_leaves_nothing_and_the_next_one_works(engine):
+    writer = Writer(engine)
+    writer._connection.connection.execute("PRAGMA max_page_count = 40")
+    with pytest.raises(StorageFailure, match="disk is full"):
+        writer.commit(new_job(1, "x" * 10**6)[1])
+    job, changes = new_job(1)
+    writer.commit(changes)
+    assert Reader(engine).unfinished() == [job]
+
+
+def test_a_database_from_a_newer_release_is_refused_untouched(tmp_path):
+    open_database(path := tmp_path / "db").dispose()
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = path.read_bytes()
+    with pytest.raises(Refusal, match="a newer Corral wrote this database"):
+        open_database(path)
+    assert path.read_bytes() == before
+
+
+def test_a_path_too_long_for_sqlite_is_named(tmp_path):
+    with pytest.raises(Refusal, match="over 500 bytes"):
+        open_database(tmp_path.joinpath(*["x" * 200] * 3))
+
+
+def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
+    (path := tmp_path / "db").write_text("notes\n" * 1000)
+    with pytest.raises(Refusal, match="file is not a database"):
+        open_database(path)
+    assert path.read_text() == "notes\n" * 1000
