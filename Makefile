@@ -31,7 +31,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.demo: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(INSTALL) --editable . scikit-learn
+	$(INSTALL) --no-compile --editable . scikit-learn
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml requirements-dev.txt | $(VENV)/pyvenv.cfg
