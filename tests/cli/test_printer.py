@@ -14,10 +14,10 @@ def printed(capfdbinary, *steps):
 
 
 def test_lines_of_several_tasks_are_labelled_and_never_mixed(capfdbinary):
-    steps = [("a", b"one\ntw"), ("b", b"\xff\n\n"), ("a", b"o\nend")]
+    steps = [("a", b"one\ntw"), "beat", ("b", b"\xff\n\n"), ("a", b"o\nend")]
     assert printed(capfdbinary, *steps) == b"[a] one\n[b] \xff\n[b] \n[a] two\n[a] end"
 
 
 def test_a_progress_bar_shows_before_its_line_ends(capfdbinary):
-    steps = [("a", b"10%"), "beat", ("a", b" 20%"), "beat", ("b", b"hello\n"), ("a", b" 30%\n")]
-    assert printed(capfdbinary, *steps) == b"[a] 10% 20%\n[b] hello\n[a]  30%\n"
+    steps = [("a", b"\r10%"), "beat", ("a", b"\r20%"), "beat", ("b", b"hello\n"), ("a", b"\r30%\n")]
+    assert printed(capfdbinary, *steps) == b"[a] \r10%\r20%\n[b] hello\n[a] \r30%\n"

@@ -1,8 +1,9 @@
 import pytest
 
 from corral.config import NodeSettings, Settings, read_config
+from corral.model.cluster import Queue
 from corral.model.errors import Refusal
-from corral.model.resources import Queue
+from corral.model.resources import Quota
 
 
 def read(text):
@@ -40,6 +41,13 @@ stop_grace: 0
     )
 
 
+def test_the_file_beats_its_preset_key_by_key():
+    settings = read("preset: satori\nqueues:\n  normal: {queued_per_user: none, max: {gpus: 8, memory: 1Ki}}\n  more:")
+    normal, interactive, more = settings.queues
+    assert normal == Queue("normal", default=True, eligible_per_user=4, max=Quota(gpus=8, memory=1024))
+    assert (interactive.queued_per_user, more, settings.policy) == (100, Queue("more"), "easy")
+
+
 def test_the_first_queue_is_the_default_when_none_says_so():
     assert read("queues:\n  b:\n  a:\n").queues == (Queue("b", default=True), Queue("a"))
 
@@ -56,7 +64,11 @@ def test_an_ipv6_address_needs_no_quotes(address):
         ("listen: localhost:70000", 1, "above 65535"),
         ("listen: '[nowhere]:1'", 1, "is not HOST:PORT"),
         ("backend: kubernetes", 1, 'The only backend is "local"'),
-        ("preset: satori", 1, "The keys are listen, backend, nodes, queues, stop_grace."),
+        ("colour: red", 1, "The keys are preset, policy, listen, backend, nodes, queues, stop_grace."),
+        ("preset: satory", 1, 'Did you mean "satori"?'),
+        ("queues:\n  a:\n    max: {gpus: 2}\n    guarantee: {gpus: 4}", 4, "4 GPUs is above the max of 2 GPUs"),
+        ("queues:\n  a: {eligible_per_user: 0}", 2, "too small"),
+        ("queues:\n  a: {max: 4}", 2, "must be a mapping"),
         ("stop_grace: 30", 1, "needs a unit"),
         ("nodes: []", 1, "nodes is empty"),
         ("nodes: {a: {gpus: 1}}", 1, "nodes must be a list"),

@@ -7,7 +7,9 @@ from corral.model.events import (
     Forget,
     Launch,
     Order,
+    PauseEnded,
     Placed,
+    Preempt,
     Resume,
     Stop,
     Suspend,
@@ -87,6 +89,26 @@ def test_a_task_killed_for_memory_is_retried_only_as_often_as_asked():
     story = Story(retries=2)
     states = [story.start().end("main.0", 137, Cause.OUT_OF_MEMORY).job.state for _ in range(3)]
     assert states == ["pending", "pending", "failed"]
+
+
+def test_a_job_that_keeps_failing_fast_pauses_ever_longer():
+    story, pauses = Story(retries=7), []
+    for _ in range(7):
+        job = story.happen(PauseEnded(1)).place().happen(TaskEnded(story.key("main.0"), Exit(1, Cause.EXITED, 1))).job
+        pauses.append((job.retry_at or 1) - 1)
+    assert pauses == [0, 0, 0, 1, 2, 4, 8]
+    assert (job.state, lifecycle.wants_resources(job)) == ("held", False)
+    assert story.happen(Stop(2)).result == ("stopped", 143)
+
+
+def test_a_preempted_job_uses_no_retry_and_one_that_was_done_stays_done():
+    story = Story().start().happen(Preempt(2, "why")).end("main.0", 0, Cause.STOPPED)
+    assert (story.job.state, story.job.failures) == ("pending", 0)
+    assert story.start().happen(Preempt(2, "why")).end("main.0", 0).result == ("succeeded", 0)
+    assert (
+        Story().start().happen(Preempt(2, "why")).happen(Stop(2)).end("main.0", 143, Cause.STOPPED).job.state
+        == "stopped"
+    )
 
 
 def test_task_retries_count_only_outside_a_gang():

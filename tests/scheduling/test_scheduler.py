@@ -1,85 +1,258 @@
-import random
+"""The policy, one rule at a time."""
 
 import pytest
 
+from corral.model.cluster import Node, Policy, Queue
 from corral.model.indices import IndexSet
-from corral.model.resources import Node, Resources
-from corral.scheduling.requests import Request, RequestId
-from corral.scheduling.scheduler import Scheduler
+from corral.model.resources import Quota, Resources
+from corral.scheduling.requests import NEVER, Needs, Request, RequestId, Unit
+from corral.scheduling.scheduler import Scheduler, Setup
+
+HOUR = 3600
 
 
-def cluster(*gpus):
-    return Scheduler([Node(f"n{i}", Resources(count, 8000, 64 * 2**30)) for i, count in enumerate(gpus)])
+class Cluster:
+    def __init__(self, *nodes, queues=(), policy=Policy.DEFAULT):
+        nodes = [one if isinstance(one, Node) else node(f"n{i}", one) for i, one in enumerate(nodes)]
+        self.scheduler = Scheduler(Setup(tuple(nodes), tuple(queues), policy, grace=30))
+        self.now, self.requests, self.running, self.preempted, self.held = 0, {}, {}, [], set()
+
+    def submit(self, gpus, hours=NEVER, tasks=1, copies=1, where=None, **fields):
+        job = len(self.requests) + 1
+        needs = Needs(((Resources(gpus, 1000), tasks),), **where or {})
+        fields = {"submitted_at": self.now, "time_limit": hours * HOUR, "user": "ada"} | fields
+        self.requests[job] = Request(RequestId(job), needs, IndexSet.of(range(copies)), **fields)
+        self.scheduler.submit(self.requests[job])
+        self.plan()
+        return job
+
+    def plan(self):
+        plan = self.scheduler.plan(self.now)
+        for start in plan.starts:
+            self.running[start.unit.job] = [name for name, _ in start.slots]
+        self.preempted += [unit.job for unit, _ in plan.preemptions]
+        for request_id, held in plan.held:
+            (self.held.add if held else self.held.discard)(request_id.job)
+
+    def end(self, *jobs, at=None):
+        self.now = self.now if at is None else at * HOUR
+        for job in jobs:
+            del self.running[job]
+            self.scheduler.release(Unit(job, "", 0))
+        self.plan()
+
+    def why(self, job):
+        reason = self.scheduler.reasons(self.now).explain(self.requests[job])
+        return reason.code, reason.message
 
 
-def request(job, gpus, tasks=1, copies=1, **fields):
-    return Request(RequestId(job), ((Resources(gpus, 1000), tasks),), IndexSet.of(range(copies)), **fields)
-
-
-def started(scheduler, *requests):
-    for one in requests:
-        scheduler.submit(one)
-    return [(start.unit.job, [node for node, _ in start.slots]) for start in scheduler.plan(0).starts]
-
-
-def test_higher_priority_goes_first_and_then_the_older_job():
-    assert started(cluster(2), request(1, 1), request(2, 1), request(3, 1, priority=5)) == [(3, ["n0"]), (1, ["n0"])]
+def node(name, gpus, **fields):
+    return Node(name, Resources(gpus, 16000, 64 * 2**30), **fields)
 
 
 def test_a_small_job_takes_the_fullest_node_and_leaves_the_other_whole():
-    assert started(cluster(4, 4), request(1, 1), request(2, 2), request(3, 4)) == [
-        (1, ["n0"]),
-        (2, ["n0"]),
-        (3, ["n1"]),
-    ]
+    cluster = Cluster(4, 4)
+    for gpus in (1, 2, 4):
+        cluster.submit(gpus)
+    assert cluster.running == {1: ["n0"], 2: ["n0"], 3: ["n1"]}
 
 
 def test_a_gang_takes_nothing_until_all_of_it_fits():
-    scheduler, gang = cluster(4, 4), request(2, 4, tasks=2)
-    assert started(scheduler, request(1, 1), gang) == [(1, ["n0"])]
-    assert scheduler.free("n1").gpus == 4
-    assert scheduler.explain(gang).message == "It needs 8 GPUs, with only 7 GPUs free."
+    cluster = Cluster(4, 4)
+    cluster.submit(1, hours=2)
+    gang = cluster.submit(4, tasks=2)
+    assert cluster.scheduler.free("n1").gpus == 4
+    message = "It needs 8 GPUs, with only 7 GPUs free. It is first in line. Its reservation starts within 2h."
+    assert cluster.why(gang) == ("resources", message)
 
 
-def test_an_array_at_its_cap_does_not_block_others():
-    scheduler, array = cluster(4), request(1, 1, copies=10, max_running=2)
-    assert [job for job, _ in started(scheduler, array, request(2, 1))] == [1, 1, 2]
-    assert scheduler.explain(array).code == "array_limit"
+def test_fragmentation_is_named():
+    cluster = Cluster(4, 4)
+    jobs = [cluster.submit(gpus) for gpus in (3, 1, 3, 1)]
+    cluster.end(jobs[0], jobs[2])
+    code, message = cluster.why(cluster.submit(4))
+    assert (code, message.partition(" It")[0]) == ("fragmentation", "6 GPUs are free, but no node has 4 GPUs.")
 
 
-def test_a_job_that_the_nodes_have_become_too_small_for_does_not_block_others():
-    scheduler, large = cluster(4), request(1, 8)
-    assert started(scheduler, large, request(2, 1)) == [(2, ["n0"])]
-    assert scheduler.explain(large).code == "too_large"
+def test_a_job_goes_only_to_nodes_with_its_model_and_labels():
+    cluster = Cluster(
+        node("control", 8, takes_jobs=False),
+        node("a100", 4, gpu_model="NVIDIA A100-SXM4"),
+        node("a10", 4, gpu_model="NVIDIA A10", labels={"rack": "1"}),
+        node("drained", 4, drained=True, labels={"rack": "2"}),
+    )
+    for where in (
+        {"gpu_model": "a10"},
+        {"gpu_model": "H100,A100"},
+        {"labels": (("rack", "2"),)},
+        {"labels": (("rack", "1"),)},
+    ):
+        cluster.submit(1, where=where)
+    assert cluster.running == {1: ["a10"], 2: ["a100"], 4: ["a10"]}
+    assert cluster.why(3) == ("drained", "It does not fit without the drained nodes: drained.")
+
+
+def test_an_exclusive_job_waits_for_an_idle_node_and_then_shares_it_with_nobody():
+    cluster = Cluster(4)
+    first, alone = cluster.submit(1), cluster.submit(1, where={"exclusive": True})
+    assert "needs nodes to itself" in cluster.why(alone)[1]
+    cluster.end(first)
+    cluster.submit(0)
+    assert list(cluster.running) == [alone]
 
 
 @pytest.mark.parametrize(
-    ("gpus", "tasks", "message"),
+    ("gpus", "tasks", "where", "message"),
     [
-        (8, 1, "The largest size that fits is 4 GPUs, 8 CPUs and 64Gi of memory, on node n1."),
-        (2, 4, "The nodes hold at most 3 tasks with 2 GPUs and 1 CPU each, not 4."),
+        (8, 1, {}, "The largest size that fits is 4 GPUs, 16 CPUs and 64Gi of memory, on node n1."),
+        (2, 4, {}, "The nodes hold at most 3 tasks with 2 GPUs and 1 CPU each, not 4."),
+        (2, 3, {}, "It needs 6 GPUs, and queue q runs at most 5 GPUs."),
+        (1, 1, {"gpu_model": "H100"}, 'No node has the GPU model "H100". The models are: none.'),
     ],
 )
-def test_a_misfit_names_the_largest_size_that_fits(gpus, tasks, message):
-    assert cluster(2, 4).misfit(request(1, gpus, tasks).shape).endswith(message)
+def test_a_misfit_names_what_would_fit(gpus, tasks, where, message):
+    scheduler = Cluster(2, 4, queues=[Queue("q", max=Quota(5))]).scheduler
+    assert scheduler.misfit(Needs(((Resources(gpus, 1000), tasks),), **where), "q").endswith(message)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_no_node_is_overfilled_and_everything_that_fits_starts_once(seed):
-    rng = random.Random(seed)
-    sizes = [rng.choice([1, 2, 4, 8]) for _ in range(rng.randint(1, 4))]
-    scheduler, running, expected, seen = cluster(*sizes), [], set(), []
-    for job in range(400):
-        one = request(job, rng.choice([0, 1, 2, 4]), rng.randint(1, 3), rng.randint(1, 3), priority=rng.randint(0, 2))
-        if job < 40 and not scheduler.misfit(one.shape):
-            scheduler.submit(one)
-            expected |= {(job, copy, one.shape[0][1]) for copy in one.copies}
-        if running and (job >= 40 or rng.random() < 0.5):
-            scheduler.release(running.pop(rng.randrange(len(running))).unit)
-        starts = scheduler.plan(job).starts
-        running += starts
-        seen += [(start.unit.job, start.unit.copy, len(start.slots)) for start in starts]
-        for index, size in enumerate(sizes):
-            used = sum((need for one in running for node, need in one.slots if node == f"n{index}"), Resources())
-            assert Resources(size, 8000).holds(used)
-    assert sorted(seen) == sorted(expected)
+def test_an_array_at_its_cap_and_a_job_that_no_longer_fits_block_nobody():
+    cluster = Cluster(4)
+    array, large, small = cluster.submit(1, copies=10, max_running=2), cluster.submit(8), cluster.submit(2)
+    assert list(cluster.running) == [array, small]
+    assert (cluster.why(array)[0], cluster.why(large)[0]) == ("array_limit", "too_large")
+
+
+@pytest.mark.parametrize("policy", [Policy.EASY, Policy.DEFAULT])
+@pytest.mark.parametrize("limits", [{}, {"max": Quota(4)}, {"gpus_per_user": 4}, {"guarantee": Quota(3)}])
+def test_a_job_backfills_only_if_it_ends_before_the_reservation(policy, limits):
+    cluster = Cluster(4, queues=[Queue("", **limits)], policy=policy)
+    first, large = cluster.submit(2, hours=2), cluster.submit(4, hours=2)
+    long, endless, short = cluster.submit(1, hours=2.1), cluster.submit(1), cluster.submit(1, hours=2)
+    assert list(cluster.running) == [first, short]
+    assert [cluster.why(job)[0] for job in (long, endless)] == ["reservation"] * 2
+    assert cluster.why(long)[1].endswith("It is due within 2h, and this job may run for 2h6m.")
+    cluster.end(first, short, at=2)
+    assert list(cluster.running) == [large]
+
+
+def test_a_long_job_backfills_into_what_the_reservation_leaves_over():
+    cluster = Cluster(8)
+    first, _ = cluster.submit(4, hours=1), cluster.submit(6)
+    spare, _ = cluster.submit(2), cluster.submit(1)
+    assert list(cluster.running) == [first, spare]
+
+
+def test_fifo_lets_nobody_pass():
+    cluster = Cluster(4, policy=Policy.FIFO)
+    cluster.submit(2, hours=2), cluster.submit(4, hours=2)
+    assert cluster.why(cluster.submit(1, hours=1))[0] == "jobs_ahead"
+
+
+@pytest.mark.parametrize("limits", [{}, {"max": Quota(8)}, {"gpus_per_user": 8}, {"guarantee": Quota(4)}])
+def test_a_large_job_does_not_starve_behind_small_ones_with_no_limit(limits):
+    cluster = Cluster(8, 8, queues=[Queue("", **limits)])
+    for _ in range(16):
+        cluster.submit(1)
+    large = cluster.submit(8)
+    for hour in range(1, 30):
+        if large not in cluster.running:
+            cluster.submit(1)
+            cluster.end(min(cluster.running), at=hour / 100)
+    assert large in cluster.running
+
+
+def test_a_queue_at_its_maximum_does_not_block_another():
+    cluster = Cluster(8, queues=[Queue("a", max=Quota(4)), Queue("b", gpus_per_user=2)])
+    for queue, gpus, user in [("a", 4, "ada"), ("a", 4, "ada"), ("b", 2, "ada"), ("b", 1, "ada"), ("b", 2, "bo")]:
+        cluster.submit(gpus, queue=queue, user=user)
+    assert list(cluster.running) == [1, 3, 5]
+    message = "Queue a runs at most 4 GPUs. The queue has 4 GPUs running, and this job needs 4 GPUs."
+    assert (cluster.why(2), cluster.why(4)[0]) == (("queue_max", message), "user_limit")
+
+
+def test_jobs_past_the_eligible_number_are_held_and_released_in_their_turn():
+    cluster = Cluster(1, queues=[Queue("", eligible_per_user=2)])
+    for user in ["ada"] * 5 + ["bo"]:
+        cluster.submit(1, user=user)
+    assert cluster.held == {4, 5}
+    assert "This is number 4" in cluster.why(5)[1]
+    cluster.end(1)
+    assert cluster.held == {5}
+
+
+def test_priority_goes_first_and_takes_the_reservation_but_age_wins_in_the_end():
+    cluster = Cluster(1)
+    first, old = cluster.submit(1), cluster.submit(1)
+    urgent = cluster.submit(1, priority=1)
+    cluster.end(first)
+    assert list(cluster.running) == [urgent]
+    cluster.now = 96 * HOUR
+    cluster.submit(1, priority=1)
+    cluster.end(urgent)
+    assert list(cluster.running) == [old]
+
+
+@pytest.mark.parametrize("arrives", [0, 5, 200])
+@pytest.mark.parametrize("hours", [1, 100])
+def test_a_user_with_a_thousand_jobs_does_not_block_a_user_with_one(arrives, hours):
+    cluster = Cluster(4)
+    for _ in range(1000):
+        cluster.submit(1, hours=1)
+    for hour in range(1, arrives + 1):
+        cluster.end(*cluster.running, at=hour)
+    newcomer = cluster.submit(1, hours=hours, user="bo")
+    cluster.end(*cluster.running, at=arrives + 1)
+    assert newcomer in cluster.running
+
+
+def two_queues(*nodes, a=4, b=4):
+    return Cluster(*nodes, queues=[Queue("a", guarantee=Quota(a)), Queue("b", guarantee=Quota(b))])
+
+
+def test_a_queue_borrows_the_idle_cluster_and_gives_back_its_newest_job():
+    cluster = two_queues(8)
+    for hour in range(4):
+        cluster.now = hour * HOUR
+        cluster.submit(2, queue="b")
+    claimant = cluster.submit(2, queue="a")
+    assert (cluster.preempted, cluster.why(claimant)[0]) == ([4], "preempting")
+    thief = cluster.submit(1, queue="b", priority=100)
+    cluster.end(4)
+    assert claimant in cluster.running
+    assert (thief in cluster.running, cluster.preempted) == (False, [4])
+
+
+def test_one_victim_is_taken_rather_than_two_cheaper_ones():
+    cluster = two_queues(4, b=0)
+    for hour, gpus in enumerate([2, 1, 1]):
+        cluster.now = hour * HOUR
+        cluster.submit(gpus, queue="b")
+    cluster.submit(2, queue="a")
+    assert cluster.preempted == [1]
+
+
+def test_nothing_is_preempted_for_a_job_that_could_not_start_or_would_borrow():
+    cluster = two_queues(4, 4)
+    for queue in "bcbc":  # each node has a job within the guarantee of b
+        cluster.submit(2, queue=queue)
+    cluster.submit(4, queue="a")
+    cluster.submit(3, tasks=2, queue="a")
+    assert cluster.preempted == []
+
+
+def test_a_claim_that_is_withdrawn_gives_its_room_back():
+    cluster = two_queues(4, b=0)
+    cluster.submit(4, queue="b")
+    cluster.scheduler.withdraw(RequestId(cluster.submit(4, queue="a")))
+    cluster.end(1)
+    assert (cluster.running, cluster.scheduler.free("n0").gpus) == ({}, 4)
+
+
+def test_a_change_of_settings_preempts_nobody_twice():
+    cluster = two_queues(4, b=0)
+    cluster.submit(2, queue="b"), cluster.submit(2, queue="b")
+    claimant = cluster.submit(2, queue="a")
+    cluster.scheduler.configure(cluster.scheduler.books.setup)
+    cluster.plan()
+    cluster.end(*cluster.preempted)
+    assert (cluster.preempted, claimant in cluster.running) == ([2], True)

@@ -1,5 +1,6 @@
 """Random histories through the real ledger, scheduler and store, with failed commits and restarts among them."""
 
+import os
 import random
 from collections import Counter
 from contextlib import suppress
@@ -9,20 +10,24 @@ import pytest
 
 from corral.backends.local.devices import Devices
 from corral.backends.local.machine import LocalNode
+from corral.model.cluster import Node, Queue
 from corral.model.errors import Conflict
 from corral.model.events import Launch, Order, Resume, Stop, Suspend, TaskEnded, TaskStarted, Tell
 from corral.model.indices import parse_array
 from corral.model.job import Cause, Exit, JobId
-from corral.model.resources import Node, Resources
+from corral.model.resources import Quota, Resources
 from corral.model.spec import JobSpec, Origin, Role
-from corral.scheduling.scheduler import Scheduler
+from corral.scheduling.scheduler import Scheduler, Setup
 from corral.service import demands
+from corral.service.dispatch import Dispatch
+from corral.service.holdings import Holdings
 from corral.service.ledger import Ledger
 from corral.store.database import open_database
 from corral.store.reader import Reader
 from corral.store.writer import Receipt, Writer
 
 NODES = [LocalNode(Node("a", Resources(2, 4000)), (0, 1)), LocalNode(Node("b", Resources(2, 4000)), (2, 3))]
+QUEUES = (Queue("p", guarantee=Quota(2)), Queue("q", guarantee=Quota(1), max=Quota(3), eligible_per_user=2))
 
 
 class World:
@@ -33,9 +38,11 @@ class World:
         self.restart()
 
     def restart(self):
-        self.writer, self.scheduler = Writer(self.engine), Scheduler([local.node for local in NODES])
-        devices = Devices(NODES, self.ports)
-        self.ledger = Ledger(self.scheduler, devices, self.reader.job, self.reader.unfinished(), self.writer.last_job)
+        self.writer, devices = Writer(self.engine), Devices(NODES, self.ports)
+        self.scheduler = Scheduler(Setup(tuple(local.node for local in NODES), QUEUES))
+        holdings = Holdings(self.scheduler, devices)
+        self.ledger = Ledger(holdings, self.reader.job, self.reader.unfinished(), self.writer.last_job)
+        self.dispatch = Dispatch(self.ledger, self.scheduler, devices)
 
     def submit(self):
         rng = self.rng
@@ -51,9 +58,9 @@ class World:
             for name in "xy"[: rng.randint(1, 2)]
         )
         array = parse_array(rng.choice(["1-4", "1-4%2"])) if rng.random() < 0.3 else None
-        spec = JobSpec(roles, "job", "q", rng.randint(0, 1), retries=rng.randint(0, 1), array=array)
+        spec = JobSpec(roles, "job", rng.choice("pq"), rng.randint(0, 1), retries=rng.randint(0, 1), array=array)
         spec = replace(spec, gang=bool(array) or rng.random() < 0.7)
-        if any(map(self.scheduler.misfit, demands.shapes(spec).values())):
+        if any(self.scheduler.misfit(needs, spec.queue) for needs in demands.needs(spec).values()):
             return []
         after = tuple(rng.sample(self.known, min(len(self.known), rng.choice([0, 0, 0, 1, 2]))))
         spec = replace(spec, after=tuple(map(str, after)))
@@ -76,7 +83,7 @@ class World:
             with suppress(Conflict):
                 self.ledger.command(job_id, kind(self.now))
         added = [job_id for _ in range(submits) for job_id in self.submit()]
-        self.ledger.schedule(self.now)
+        self.again = self.dispatch.run(self.now)
         if fails:
             self.ledger.undo()
         else:
@@ -115,8 +122,12 @@ class World:
             ]
             assert self.scheduler.free(local.node.name) == local.node.capacity - sum(here, Resources())
             assert self.scheduler.free(local.node.name).holds(Resources())
+        for queue in QUEUES:
+            assert self.ledger.unfinished[queue.name, "ada"] == sum(
+                job.unfinished for job in jobs.values() if job.queue == queue.name
+            )
         for job in jobs.values():
-            assert len(job.attempts) <= job.spec.retries + 1
+            assert job.failures <= job.spec.retries + 1
             if job.array:
                 counts = job.array
                 assert len(counts.waiting) + counts.unfinished + counts.succeeded + counts.failed + counts.stopped == 4
@@ -131,7 +142,7 @@ def world(tmp_path, request):
     made.engine.dispose()
 
 
-@pytest.mark.parametrize("world", range(25), indirect=True)
+@pytest.mark.parametrize("world", range(int(os.environ.get("LEDGER_SEEDS", "25"))), indirect=True)
 def test_the_books_balance_and_every_job_ends(world):
     rng = world.rng
     for _ in range(70):
@@ -144,7 +155,8 @@ def test_the_books_balance_and_every_job_ends(world):
             world.restart()
 
     world.round([(job_id, Resume) for job_id in world.known])
-    while world.running or world.reports:
+    while world.running or world.reports or world.again:
+        assert world.now < 1000
         for _ in range(3):
             world.end_a_task()
         world.round()

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -41,20 +42,22 @@ def operations(document):
 
 def test_every_route_wants_the_token(call):
     _, document = call("GET", "/api/v1/openapi.json", token=None)
-    routes = [(method, path.replace("{job}", "1")) for method, path, _ in operations(document)]
+    routes = [(method, re.sub(r"{\w+}", "1", path)) for method, path, _ in operations(document)]
     assert len(routes) > 10
     assert {call(*route, token=token)[0] for route in routes for token in (None, "wrong", "é")} == {401}
 
 
 def test_every_answer_matches_the_openapi_document(site, call):
+    names = {"job": site.submit("sleep 600"), "node": "a", "queue": "new", "verb": "resume"}
     _, document = call("GET", "/api/v1/openapi.json")
     openapi_spec_validator.validate(document)
-    job = site.submit("sleep 600")
     bodies = {"submit": {"command": ["false"], "options": {"array": "1-2"}}, "read_output": {}}
+    bodies |= {"command_many": {"jobs": [names["job"]]}, "create_queue": {}, "change_queue": {"max": {"gpus": 1}}}
     bodies["preview"] = {"files": [{"text": "run: x"}]}
     for method, path, operation in sorted(operations(document), key=lambda route: route[1].endswith("stop")):
-        query = f"?job={job}&timeout=0"
-        status, answer = call(method, path.replace("{job}", job) + query, bodies.get(operation["operationId"]))
+        name = operation["operationId"]
+        target = path.format(**names | ({"queue": "short"} if name == "reset_queue" else {}))
+        status, answer = call(method, f"{target}?job={names['job']}&timeout=0", bodies.get(name))
         ((media_type, content),) = operation["responses"][str(status)]["content"].items()
         if media_type == "application/json":
             jsonschema.validate(answer, content["schema"] | {"components": document["components"]})

@@ -26,6 +26,15 @@ def test_stop_ends_the_whole_tree_with_its_daemons(site):
     assert not any(map(alive, pids))
 
 
+def test_stopping_several_jobs_starts_none_of_them(site):
+    file = site.write("job.yaml", "gpus: 4\nreplicas: 2\nrun: echo $CORRAL_JOB_ID >> ran; sleep 600")
+    jobs = site.out("submit", *[file] * 12).split()
+    site.lines("ran", 2)
+    site.out("stop", *jobs)
+    site.run("wait", *jobs)
+    assert set(site.lines("ran")) == {jobs[0]}
+
+
 def test_what_a_finished_command_leaves_behind_is_ended(site):
     job = site.submit(TREE + gate("go"))
     pids = site.lines("pids", 4)

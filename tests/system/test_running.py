@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+import subprocess
 import sys
 from datetime import datetime
 
@@ -139,7 +140,7 @@ def test_a_dry_run_submits_nothing(site):
     site.reaches(site.submit("sleep 60", "--gpus", "4", "--replicas", "2"), "running")
     before = site.json("ls")
     assert "It would start now." in site.run("submit", "--dry-run", "--", "true").stderr
-    assert "It would wait. It needs 1 GPU" in site.run("run", "--dry-run", "--gpus", "1", "--", "true").stderr
+    assert "It would wait.\nIt needs 1 GPU" in site.run("run", "--dry-run", "--gpus", "1", "--", "true").stderr
     assert site.json("ls") == before
 
 
@@ -159,6 +160,45 @@ def test_ctrl_c_on_run_stops_the_job(site):
     running.send_signal(signal.SIGINT)
     assert running.wait(60) == 130
     assert site.json("show", job)["state"] == "stopped"
+
+
+def test_ctrl_c_stops_the_job_also_when_it_ends_the_reader_first(site):
+    running = site.spawn("run", "--", "sh", "-c", "while :; do echo $CORRAL_JOB_ID; done")
+    job = running.stdout.readline().strip()
+    running.send_signal(signal.SIGINT)
+    running.stdout.close()
+    assert running.wait(60) == 130
+    assert site.client.wait(job, 60).state == "stopped"
+
+
+def test_closed_streams_do_no_harm(site):
+    script = "corral run -- sh -c 'echo x; echo y >&2; exit 6' <&- >&- 2>&-"
+    assert subprocess.run(script, shell=True, env=site.env).returncode == 6
+
+
+def test_a_job_gets_the_submitters_limit_of_open_files(site):
+    script = "ulimit -Sn 300; corral run -- sh -c 'ulimit -Sn'"
+    assert subprocess.run(script, shell=True, env=site.env, capture_output=True, text=True).stdout == "300\n"
+
+
+def test_a_script_stays_in_its_folder_and_hands_no_descriptor_down(site):
+    file = site.write("job.yaml", 'run: |\n  cd "$(dirname "$0")"; pwd\n  test ! -e /proc/self/fd/9\n  nothing-like-it')
+    done = site.run("run", file)
+    assert (done.returncode, done.stdout) == (127, f"{site.folder}\n")
+    assert "line 3: nothing-like-it: command not found" in done.stderr
+
+
+def test_wait_all_inside_a_job_does_not_wait_for_that_job(site):
+    assert site.run("run", "--", "corral", "wait", "--all", "--timeout", "30").returncode == 0
+
+
+def test_wait_keeps_its_timeout_when_the_server_hangs(site):
+    job, server = site.submit("sleep 600"), site.server_pid()
+    os.kill(server, signal.SIGSTOP)
+    try:
+        assert site.run("wait", job, "--timeout", "0").returncode == 124
+    finally:
+        os.kill(server, signal.SIGCONT)
 
 
 def test_a_job_goes_on_when_its_reader_leaves(site):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from corral import __version__
-from tests.harness import alive, until
+from tests.harness import alive, gate, until
 
 
 def test_twenty_commands_that_race_start_one_server(make_site):
@@ -70,6 +70,33 @@ def test_changed_settings_are_pointed_out_and_a_restart_applies_only_good_ones(m
     (site.home / "corral.yaml").write_text("nodes: [{name: new}]")
     site.out("server", "restart")
     assert [node["name"] for node in site.json("node")] == ["new"]
+
+
+def test_jobs_wait_for_gpus_that_a_renamed_node_still_holds(make_site):
+    site = make_site("nodes: [{name: old, gpus: 2}]")
+    site.reaches(site.submit(gate("go"), "--gpus", "2"), "running")
+    waiting = site.submit("true", "--gpus", "1", "--array", "1-3")
+    (site.home / "corral.yaml").write_text("nodes: [{name: new, gpus: 2}]")
+    site.out("server", "restart")
+    assert site.json("why", waiting)["reason"]["code"] == "shortage"
+    site.write("go")
+    site.out("wait", waiting)
+
+
+def test_a_server_with_few_descriptors_runs_fewer_tasks_at_once(make_site):
+    site = make_site("nodes: [{name: a, cpus: 200}]")
+    subprocess.run("ulimit -n 100; corral server start", shell=True, env=site.env, check=True, capture_output=True)
+    job = site.submit(gate("go"), "--array", "1-120")
+    until(lambda: site.client.job(job).array.running == 36)
+    site.write("go")
+    site.out("wait", job)
+    assert (site.home / "server.log").read_text().count("is ready") == 1
+
+
+def test_the_users_own_modules_do_not_shadow_the_servers(make_site):
+    site = make_site()
+    site.write("secrets.py", "raise SystemExit")
+    assert site.out("run", "--", "printenv", "PYTHONPATH", env=site.env | {"PYTHONPATH": "."}) == ".\n"
 
 
 def test_a_port_in_use_is_named(make_site):

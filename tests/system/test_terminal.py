@@ -44,7 +44,7 @@ def test_a_table_shows_a_name_as_text(site, terminal):
     site.out("wait", site.submit("true", "--name", "[red]x[/] :smile:"))
     terminal.open("sh")
     terminal.type("corral ls --limit 1\n")
-    assert "[red]x[/] :smile:  succeeded" in terminal.shows("succeeded")
+    assert "[red]x[/] :smile:  normal  succeeded" in terminal.shows("succeeded")
 
 
 def test_a_pipe_gets_plain_text(site):

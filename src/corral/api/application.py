@@ -7,20 +7,17 @@ from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
 from corral import __version__
-from corral.api import routes
+from corral.api import cluster_routes, job_routes
 from corral.api.answers import answer_errors, schema_of
 from corral.api.gate import Gate, Owner
-from corral.service.jobs import JobService
-from corral.service.output import OutputService
+from corral.service.services import Services
 from corral.wire import replies
 
 OPENAPI = f"{replies.API}/openapi.json"
 USUAL_OPENAPI = "/openapi.json"  # where tools look first
 
 
-def create_application(
-    service: JobService, output: OutputService, owner: Owner, describe: Callable[[], replies.Server]
-) -> ASGIApp:
+def create_application(services: Services, owner: Owner, describe: Callable[[], replies.Server]) -> ASGIApp:
     app = FastAPI(
         title="Corral",
         version=__version__,
@@ -31,9 +28,9 @@ def create_application(
     )
     error = {"model": schema_of(replies.Error), "description": "The request was not carried out."}
     router = APIRouter(prefix=replies.API, responses={"4XX": error, "5XX": error})
-    routes.add_job_routes(router, service, owner)
-    routes.add_output_routes(router, service, output)
-    routes.add_server_routes(router, service, describe)
+    job_routes.add_job_routes(router, services.jobs, owner)
+    job_routes.add_output_routes(router, services.jobs, services.output)
+    cluster_routes.add_cluster_routes(router, services.cluster, describe)
     app.include_router(router)
     app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(OPENAPI), include_in_schema=False)
     answer_errors(app)

@@ -57,6 +57,9 @@ class OptionsBody(Body):
     array: Typed = Field(default=None, examples=["1-100%10"])
     image: str | None = None
     no_image: bool = False
+    gpu_model: str | None = None
+    node_labels: dict[str, str] = {}
+    exclusive: bool = False
     env: dict[str, str] = {}
     after: list[str | StrictInt] = Field(default=[], max_length=1000)
 
@@ -70,15 +73,24 @@ class SubmitBody(Body):
     folder: str | None = Field(default=None, description="Where the job runs. The default is the owner's home folder.")
     environment: dict[str, str] = Field(default={}, description="The variables that the job inherits.")
     umask: int = Field(default=0o022, ge=0, le=0o777)
+    open_files: Ordinal | None = Field(default=None, description="The soft limit of open files.")
     max_jobs: int | None = Field(
         default=None, ge=1, le=MAX_JOBS, description="Refuse the files if they hold more jobs."
     )
 
     def submission(self, default_folder: str) -> Submission:
         options = replace(Options(**dict(self.options)), after=tuple(map(str, self.options.after)))
-        origin = Origin(self.folder or default_folder, self.environment, self.umask)
+        origin = Origin(self.folder or default_folder, self.environment, self.umask, self.open_files)
         files = tuple(file.job_file() for file in self.files)
         return Submission(origin, files, tuple(self.command), options, self.max_jobs or MAX_JOBS)
+
+
+class CommandBody(Body):
+    jobs: list[str | StrictInt] = Field(max_length=100_000)
+
+
+class DrainBody(Body):
+    reason: str = ""
 
 
 class OutputBody(Body):

@@ -1,19 +1,24 @@
 """The model's values as the API's replies."""
 
 import math
+import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, overload
 
-from corral.model.job import Cause, Job, Outcome, Task
+from corral.model.job import Attempt, Cause, Job, Outcome, Task
 from corral.model.quantities import MIB, cpu_count
 from corral.model.resources import Resources
 from corral.model.spec import JobSpec, Origin
-from corral.service.jobs import JobService, NodeUse, Reason
+from corral.service.explanations import Prospect, Reason
+from corral.service.jobs import JobService
 from corral.service.output import Piece, Progress
 from corral.wire import frames, replies
 
+_END_OF_CALENDAR = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
-def request(spec: JobSpec, reason: Reason | None) -> replies.Request:
+
+def request(spec: JobSpec) -> replies.Request:
     return replies.Request(
         name=spec.name or "",
         queue=spec.queue or "",
@@ -23,11 +28,50 @@ def request(spec: JobSpec, reason: Reason | None) -> replies.Request:
         time_limit_s=spec.time_limit,
         retries=spec.retries,
         array_size=len(spec.array.indices) if spec.array else None,
-        reason=replies.Reason(code=reason.code, message=reason.message) if reason else None,
+        gpu_model=spec.gpu_model,
+        node_labels=dict(spec.node_labels),
+        exclusive=spec.exclusive,
     )
 
 
+def why(service: JobService, job: Job, prospect: Prospect | None) -> replies.Why:
+    if prospect:
+        return forecast(prospect)
+    cause = service.diagnosis(job, job.outcome)
+    message = f"It does not wait: it {'has' if job.state.final else 'is'} {job.state}." + (
+        f" {cause.message}" if cause else ""
+    )
+    reason = replies.Reason(code=job.state.value, brief=job.state.value, message=message)
+    return replies.Why(reason=reason, starts_in_s=None, starts_at=None, basis=None, suggestions=[])
+
+
+def forecast(prospect: Prospect) -> replies.Why:
+    def until(start: float) -> float:
+        return round(max(0.0, start - time.time()), 3)
+
+    reason = prospect.reason or Reason("ready", "starts now", "Nothing is in its way.")
+    return replies.Why(
+        reason=replies.Reason(**reason._asdict()),
+        starts_in_s=None if prospect.start is None else until(prospect.start),
+        starts_at=_time(prospect.start and min(prospect.start, _END_OF_CALENDAR)),
+        basis=prospect.basis,
+        suggestions=[
+            replies.Suggestion(message=one.message, flags=one.flags, starts_in_s=until(one.start))
+            for one in prospect.suggestions
+        ],
+    )
+
+
+def summaries(service: JobService, jobs: Iterable[Job]) -> list[replies.Job]:
+    reason_of = service.explanations.reasons()
+    return [_summary(service, job, reason_of(job) if job.state in ("held", "pending") else None) for job in jobs]
+
+
 def summary(service: JobService, job: Job) -> replies.Job:
+    return summaries(service, [job])[0]
+
+
+def _summary(service: JobService, job: Job, reason: Reason | None) -> replies.Job:
     return replies.Job(
         id=job.id.number,
         array_index=job.id.element,
@@ -39,7 +83,8 @@ def summary(service: JobService, job: Job) -> replies.Job:
         submitted_at=_time(job.submitted_at),
         started_at=_time(job.started_at),
         ended_at=_time(job.ended_at),
-        **vars(request(job.spec, service.reason(job))),
+        **vars(request(job.spec)),
+        reason=replies.Reason(**reason._asdict()) if reason else None,
         array=_array(job),
         diagnosis=_diagnosis(service, job, job.outcome),
     )
@@ -69,7 +114,7 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
         attempts=[
             replies.Attempt(
                 number=attempt.number,
-                state=(attempt.outcome if attempt.outcome and attempt.ended_at else job).state.value,
+                state=_attempt_state(job, attempt),
                 exit_code=attempt.outcome.exit.code if attempt.outcome and attempt.ended_at else None,
                 started_at=_time(attempt.started_at),
                 ended_at=_time(attempt.ended_at),
@@ -80,21 +125,6 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
     )
 
 
-def node(use: NodeUse) -> replies.Node:
-    capacity = use.node.capacity
-    return replies.Node(
-        name=use.node.name,
-        gpu_model=use.node.gpu_model,
-        gpus=capacity.gpus,
-        cpus=cpu_count(capacity.millicpus),
-        memory_mb=capacity.memory // MIB,
-        free_gpus=use.free.gpus,
-        free_cpus=cpu_count(use.free.millicpus),
-        free_memory_mb=use.free.memory // MIB,
-        jobs=list(dict.fromkeys(str(task.key.job) for task in use.tasks)),
-    )
-
-
 def frame(service: JobService, item: Piece | Progress) -> frames.Output | frames.Status:
     if isinstance(item, Progress):
         return frames.Status(job=summary(service, item.job), first_attempt=item.first_attempt, last=item.last)
@@ -102,6 +132,12 @@ def frame(service: JobService, item: Piece | Progress) -> frames.Output | frames
     return frames.Output(
         source=str(key), label=item.label, attempt=key.attempt, stream=run.stream, offset=run.offset, data=run.data
     )
+
+
+def _attempt_state(job: Job, attempt: Attempt) -> str:
+    if not (attempt.outcome and attempt.ended_at):
+        return job.state.value
+    return "preempted" if attempt.outcome.exit.cause is Cause.PREEMPTED else attempt.outcome.state.value
 
 
 def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
@@ -126,7 +162,8 @@ def _task_state(job: Job, task: Task | None) -> str:
     if task is None:
         return "stopped" if job.state.final else "pending"
     if task.exit:
-        return "succeeded" if task.exit.succeeded else "stopped" if task.exit.cause is Cause.STOPPED else "failed"
+        told = task.exit.cause in (Cause.STOPPED, Cause.PREEMPTED)
+        return "succeeded" if task.exit.succeeded else "stopped" if told else "failed"
     if job.state in ("suspended", "stopping"):
         return job.state.value
     return "running" if task.started_at else "starting"

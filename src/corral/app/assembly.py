@@ -8,14 +8,18 @@ from sqlalchemy import Engine
 from corral.backends.local.backend import LocalBackend
 from corral.backends.local.machine import local_nodes
 from corral.config import Settings
-from corral.scheduling.scheduler import Scheduler
 from corral.service.admission import Admission
+from corral.service.cluster import ClusterService
 from corral.service.control import Control
 from corral.service.directory import Directory
+from corral.service.explanations import Explanations
+from corral.service.holdings import Holdings
 from corral.service.jobs import JobService
 from corral.service.launches import Launches
 from corral.service.ledger import Ledger
 from corral.service.output import OutputService
+from corral.service.services import Services
+from corral.service.site import Site
 from corral.storage.logs import LogFiles
 from corral.store.reader import Reader
 from corral.store.writer import Writer
@@ -24,14 +28,16 @@ from corral.wire.home import INSIDE_JOB, Home
 
 def assemble(
     home: Home, settings: Settings, engine: Engine, writer: Writer, notices: Callable[[], list[str]]
-) -> tuple[JobService, OutputService]:
+) -> Services:
     reader = Reader(engine)
     logs = LogFiles(Path(home.logs, writer.installation[:8]))  # a new database counts its jobs from 1 again
     backend = LocalBackend(Path(home.tasks), writer.installation, local_nodes(settings.nodes))
-    scheduler = Scheduler(backend.nodes)
-    ledger = Ledger(scheduler, backend, reader.job, reader.unfinished(), writer.last_job)
-    control = Control(ledger, writer, backend, Launches(reader, logs, settings.stop_grace, {INSIDE_JOB: home.path}))
+    site = Site(settings, backend.nodes, reader.adjustments(), reader.usage())
+    ledger = Ledger(Holdings(site.scheduler, backend), reader.job, reader.unfinished(), writer.last_job)
+    launches = Launches(reader, logs, settings.stop_grace, {INSIDE_JOB: home.path})
+    control = Control(ledger, site, writer, backend, launches)
     directory = Directory(reader, ledger)
-    admission = Admission(settings.queues, scheduler, backend, lambda reference: directory.stored(reference).id)
-    service = JobService(control, directory, admission, scheduler, backend, reader, notices)
-    return service, OutputService(control, directory, reader, logs)
+    admission = Admission(site, backend, lambda reference: directory.stored(reference).id)
+    explanations = Explanations(control, site, directory)
+    jobs = JobService(control, directory, admission, explanations, site, backend, reader, notices)
+    return Services(jobs, OutputService(control, directory, reader, logs), ClusterService(control, site))

@@ -38,7 +38,7 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
     tcp, url = _listen(settings)
     engine = open_database(Path(home.database))
     with tcp, closing(Writer(engine)) as writer:
-        service, output = assemble(home, settings.settings, engine, writer, settings.notices)
+        services = assemble(home, settings.settings, engine, writer, settings.notices)
 
         def describe() -> replies.Server:
             return replies.Server(
@@ -46,7 +46,7 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
             )
 
         config = uvicorn.Config(
-            create_application(service, output, _owner(token), describe),
+            create_application(services, _owner(token), describe),
             http=PeerProtocol,
             ws="none",
             lifespan="off",
@@ -59,7 +59,7 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
             timeout_graceful_shutdown=3,
         )
         gc.freeze()  # the imports' objects stay for good, and each full collection would walk them
-        asyncio.run(_serve(home, service, _HttpServer(config), tcp, lambda: ready(url)))
+        asyncio.run(_serve(home, services.jobs, _HttpServer(config), tcp, lambda: ready(url)))
     engine.dispose()
     log.info("Stopped. Jobs that run go on")
 

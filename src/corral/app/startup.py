@@ -71,7 +71,7 @@ def _lock(home: Home, foreground: bool) -> None:
 def _token(home: Home) -> str:
     path = Path(home.token)
     with suppress(FileNotFoundError):
-        if token := path.read_text().strip():
+        if (token := path.read_text(errors="replace").strip()).isascii() and token.isprintable() and token:
             return token
     draft = path.with_suffix(".new")
     draft.write_text((token := secrets.token_urlsafe(32)) + "\n")

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Placement, Task, TaskKey
-from corral.model.resources import Node
 from corral.model.spec import JobSpec, Role
 
 
 class Exhausted(Exception):
-    """The backend has run out of something that the scheduler does not count, such as ports."""
+    """The backend has run out of something that the scheduler does not count, such as ports, for now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,7 @@ class GangLaunch:
     env: Mapping[str, str] = field(repr=False)
     folder: str
     umask: int
+    open_files: int | None
     time_limit: float | None
     stop_grace: float
 

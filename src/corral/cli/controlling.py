@@ -1,25 +1,21 @@
 """`corral stop`, `corral suspend` and `corral resume`."""
 
 import argparse
+from typing import Literal
 
 from corral.cli.parsing import Command
 from corral.cli.terminal import connect, say
 from corral.client import Refused
 
 
-def _command(verb: str, examples: str) -> Command:
+def _command(verb: Literal["stop", "suspend", "resume"], examples: str) -> Command:
     def act(args: argparse.Namespace) -> int:
-        client, faults = connect(), []
-        for name in args.jobs:  # one wrong name does not spare the other jobs
-            try:
-                job = getattr(client, verb)(name)
-            except Refused as refusal:
-                faults.append(str(refusal))
-            else:
-                ended_otherwise = job.ended and job.state != "stopped"
-                say(f"Job {job.ref} {'had already' if ended_otherwise else 'is'} {job.state}.")
-        if faults:
-            raise Refused("\n".join(faults))
+        commanded = connect().command_many(verb, args.jobs)
+        for job in commanded.jobs:
+            ended_otherwise = job.ended and job.state != "stopped"
+            say(f"Job {job.ref} {'had already' if ended_otherwise else 'is'} {job.state}.")
+        if commanded.refusals:
+            raise Refused("\n".join(commanded.refusals))
         return 0
 
     def declare(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import signal
 import time
 
 from corral.cli.parsing import Command, whole_number
@@ -10,13 +12,12 @@ from corral.cli.printer import Printer
 from corral.cli.terminal import array_counts, connect, is_terminal, say, status_line
 from corral.client import Refused
 from corral.wire.frames import Output
-from corral.wire.replies import FINAL_STATES, STATES
+from corral.wire.home import INSIDE_JOB, Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from corral.client import Client
     from corral.wire.frames import Status
     from corral.wire.replies import Job
 
@@ -31,7 +32,7 @@ def stream(frames: Iterable[Output | Status], printer: Printer) -> Job:
             if isinstance(frame, Output):
                 if attempt and frame.attempt > attempt and "[" not in frame.label:
                     printer.end_line()
-                    say(f"Attempt {attempt} failed. This is attempt {frame.attempt}.")
+                    say(f"Attempt {attempt} has ended. This is attempt {frame.attempt}.")
                 attempt = frame.attempt
                 printer.print(frame)
                 continue
@@ -79,30 +80,45 @@ def _declare_logs(parser: argparse.ArgumentParser) -> None:
 def _wait(args: argparse.Namespace) -> int:
     if bool(args.jobs) == args.all:
         raise Refused("corral wait needs either jobs or --all. See: corral wait --help")
-    client, started, code = connect(), time.monotonic(), 0
-    jobs: list[Job] = _unfinished(client) if args.all else [client.job(name) for name in args.jobs]
+    client, began, codes = connect(), time.time(), dict[str, int]()
+    deadline = None if args.timeout is None else time.monotonic() + args.timeout
+
+    def wait_for(job: Job) -> None:
+        left = None if deadline is None else max(0, deadline - time.monotonic())
+        ended = client.wait(job, left, on_status=status_line.show if is_terminal(2) else None)
+        codes[ended.ref] = conclude(ended)
+
+    if args.timeout is not None:  # also for a server that takes the call and never answers
+        signal.signal(signal.SIGALRM, _give_up)
+        signal.setitimer(signal.ITIMER_REAL, args.timeout + 5)
     try:
-        while jobs:
-            for job in jobs:
-                left = None if args.timeout is None else max(0, args.timeout - (time.monotonic() - started))
-                ended = client.wait(job, left, on_status=status_line.show if is_terminal(2) else None)
-                code = max([code, conclude(ended)], key=bool)  # the first that is not 0
-            jobs = _unfinished(client) if args.all else []
-    except TimeoutError as timeout:
+        for job in [client.job(name) for name in args.jobs]:
+            wait_for(job)
+        own = os.environ.get("CORRAL_JOB_ID") if os.environ.get(INSIDE_JOB) == Home().path else None
+        while args.all and (
+            jobs := [job for job in client.jobs(since=began) if job.ref not in codes and job.ref != own]
+        ):
+            for other in jobs:
+                wait_for(other)
+    except (TimeoutError, _NoAnswer) as timeout:
         say(f"Timed out after {args.timeout:g} s. {timeout}")
         return TIMED_OUT
     finally:
         status_line.clear()
-    return code
+    return next(filter(None, codes.values()), 0)
 
 
-def _unfinished(client: Client) -> list[Job]:
-    return client.jobs(states=[state for state in STATES if state not in FINAL_STATES])
+class _NoAnswer(Exception):
+    pass
+
+
+def _give_up(*_: object) -> None:
+    raise _NoAnswer("The server does not answer.")
 
 
 def _seconds(text: str) -> float:
     try:
-        if 0 <= (seconds := float(text.removesuffix("s"))) < 1e12:
+        if 0 <= (seconds := float(text.removesuffix("s"))) < 1e9:
             return seconds
     except ValueError:
         pass
@@ -111,7 +127,9 @@ def _seconds(text: str) -> float:
 
 def _declare_wait(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("jobs", metavar="JOB", nargs="*", help="the exit code is that of the first which is not 0")
-    parser.add_argument("--all", action="store_true", help="wait until no job is unfinished")
+    parser.add_argument(
+        "--all", action="store_true", help="until no job is unfinished; those that had already ended do not count"
+    )
     parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="give up and exit with 124")
 
 

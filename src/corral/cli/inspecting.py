@@ -1,16 +1,15 @@
-"""`corral ls`, `corral show` and `corral node`."""
+"""`corral ls`, `corral show` and `corral why`."""
 
 import argparse
 import shlex
 import sys
 
 from corral.cli.parsing import Command, whole_number
-from corral.cli.phrases import describe_request, elapsed, local_time
+from corral.cli.phrases import describe_request, describe_why, elapsed, local_time
 from corral.cli.tables import print_facts, print_json, print_table
-from corral.cli.terminal import array_counts, connect, say
-from corral.client import NotFound, Refused
+from corral.cli.terminal import array_counts, connect, printable, say
+from corral.client import Refused
 from corral.model.errors import did_you_mean, quoted
-from corral.model.quantities import MIB, round_size
 from corral.wire.replies import STATES, Job, JobDetail
 
 
@@ -23,11 +22,12 @@ def _ls(args: argparse.Namespace) -> int:
         print_json([job.to_json() for job in jobs])
     elif jobs:
         print_table(
-            ["JOB", "NAME", "STATE", "GPUS", "TIME", "AGE", "NOTE"],
+            ["JOB", "NAME", "QUEUE", "STATE", "GPUS", "TIME", "AGE", "NOTE"],
             [
                 [
                     job.ref,
                     job.name,
+                    job.queue,
                     job.state,
                     job.gpus,
                     elapsed(job.started_at, job.ended_at),
@@ -44,7 +44,7 @@ def _ls(args: argparse.Namespace) -> int:
 
 def _note(job: Job) -> str:
     if job.reason:
-        return job.reason.message
+        return job.reason.brief
     if job.array:
         return array_counts(job)
     if job.diagnosis:
@@ -99,6 +99,7 @@ def _print_job(job: JobDetail) -> None:
             ("User", job.user),
             ("Queue", job.queue + (f", priority {job.priority}" if job.priority else "")),
             ("Asks for", describe_request(job)),
+            ("Retries", str(job.retries or "")),
             ("After", ", ".join(job.after)),
             ("Submitted", local_time(job.submitted_at)),
             ("Started", local_time(job.started_at)),
@@ -127,13 +128,13 @@ def _print_job(job: JobDetail) -> None:
                 for task in job.tasks
             ],
         )
-    if len(job.attempts) > 1 or (job.attempts and job.retries):
+    if len(job.attempts) > 1 or (job.attempts and job.attempts[-1].ended_at and not job.ended):
         print()
         print_table(
             ["ATTEMPT", "STATE", "EXIT", "STARTED", "TIME", "NOTE"],
             [
                 [
-                    f"{attempt.number} of {job.retries + 1}",
+                    attempt.number,
                     attempt.state,
                     attempt.exit_code,
                     local_time(attempt.started_at),
@@ -152,37 +153,20 @@ def _declare_show(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--source", action="store_true", help="print the file that was submitted")
 
 
-def _node(args: argparse.Namespace) -> int:
-    nodes = connect().nodes()
-    names = [node.name for node in nodes]
-    if args.name is not None and not (nodes := [node for node in nodes if node.name == args.name]):
-        raise NotFound(f"There is no node {quoted(args.name)}.{did_you_mean(args.name, names)}")
+def _why(args: argparse.Namespace) -> int:
+    why = connect().why(args.job)
     if args.json:
-        print_json([node.to_json() for node in nodes])
-        return 0
-    print_table(
-        ["NODE", "FREE GPUS", "GPU MODEL", "FREE CPUS", "FREE MEMORY", "JOBS"],
-        [
-            [
-                node.name,
-                f"{node.free_gpus}/{node.gpus}",
-                node.gpu_model,
-                f"{node.free_cpus}/{node.cpus}",
-                f"{round_size(max(0, node.free_memory_mb) * MIB)}/{round_size(node.memory_mb * MIB)}",
-                " ".join(node.jobs),
-            ]
-            for node in nodes
-        ],
-    )
+        print_json(why.to_json())
+    else:
+        print(printable("\n".join(describe_why(why))))
     return 0
 
 
-def _declare_node(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["ls", "list"], default="ls", help="the default is ls")
-    parser.add_argument("name", metavar="NODE", nargs="?", help="only this node")
-    parser.add_argument("--json", action="store_true", help="print a JSON list")
+def _declare_why(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="for an array, it is about the next element")
+    parser.add_argument("--json", action="store_true", help="print a JSON object")
 
 
 LS = Command(_ls, _declare_ls, "\n    corral ls\n    corral ls --all --state failed --limit 10\n    corral ls 9")
 SHOW = Command(_show, _declare_show, "\n    corral show 7\n    corral show resnet --json")
-NODE = Command(_node, _declare_node, "\n    corral node\n    corral node ls --json")
+WHY = Command(_why, _declare_why, "\n    corral why 7\n    corral why 7 --json")

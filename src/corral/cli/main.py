@@ -13,6 +13,7 @@ REFUSED, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 def main() -> None:
+    _open_closed_streams()
     if "_ARGCOMPLETE" in os.environ:
         from corral.cli.completion import complete
 
@@ -33,6 +34,14 @@ def main() -> None:
         if code == REFUSED:
             say(f"Cannot write the output: {error.strerror}.")
     sys.exit(code)
+
+
+def _open_closed_streams() -> None:
+    """Or the connection to the server would become descriptor 2, and get the job's stderr."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        if fd:
+            setattr(sys, ("stdout", "stderr")[fd - 1], open(fd, "w", closefd=False))  # noqa: SIM115
+    os.close(fd)
 
 
 def _dispatch(words: list[str]) -> int:

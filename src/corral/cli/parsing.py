@@ -18,6 +18,7 @@ COMMANDS = {  # name -> (its module, what it does)
     "submit": ("submitting", "Submit jobs and print their numbers"),
     "ls": ("inspecting", "List unfinished and recent jobs"),
     "show": ("inspecting", "Show a job with its tasks and attempts"),
+    "why": ("inspecting", "Say why a job waits, until when, and what would start it sooner"),
     "logs": ("following", "Print a job's output"),
     "wait": ("following", "Wait for jobs to end, and exit with their code"),
     "stop": ("controlling", "End jobs with all their processes"),
@@ -26,7 +27,9 @@ COMMANDS = {  # name -> (its module, what it does)
     "check": ("files", "Check job files, without a server"),
     "convert": ("files", "Print a job file in another format"),
     "schema": ("files", "Print the JSON Schema of native job files"),
-    "node": ("inspecting", "List the nodes and what is free on them"),
+    "node": ("cluster", "List the nodes with what is free on them, or drain one"),
+    "queue": ("cluster", "List, create, change and close queues"),
+    "simulate": ("simulating", "Replay a job trace through the scheduler"),
     "server": ("serving", "Start, stop or ask after the personal server"),
     "serve": ("serving", "Run the server in the foreground"),
     "completion": ("completion", "Print the shell code that completes corral commands"),
@@ -94,7 +97,7 @@ def parse(name: str, command: Command, words: list[str]) -> argparse.Namespace:
     args, extra = parser.parse_known_args(words)
     if flag := next((word.partition("=")[0] for word in extra if word.startswith("-") and word != "-"), None):
         hint = _hint(flag, parser._option_string_actions)
-        if takes_program and not hint and program is None:
+        if takes_program and program is None and (not hint or not all(map(os.path.exists, args.files))):
             hint = " If it is meant for your program, put -- before the program."
         raise Refused(f"{parser.prog} has no option {flag}.{hint} See: {parser.prog} --help")
     if extra:  # argparse stops collecting a list at the first option
@@ -106,10 +109,10 @@ def parse(name: str, command: Command, words: list[str]) -> argparse.Namespace:
     return args
 
 
-def whole_number(least: int) -> Callable[[str], int]:
+def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
     def read(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) >= least):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        if not (text.isascii() and text.isdigit() and len(text) < 12 and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
         return int(text)
 
     return read

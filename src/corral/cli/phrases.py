@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from corral.cli.terminal import brief
-from corral.model.quantities import MIB, counted, format_duration, round_size
-from corral.wire.replies import Request
+from corral.model.quantities import MIB, counted, format_duration, round_duration, round_size
+from corral.wire.replies import Request, Why
 
 
 def describe_size(tasks: int, gpus: int | None, cpus: float | None, memory_mb: int | None) -> list[str]:
@@ -19,7 +19,20 @@ def describe_limits(time_limit_s: float | None, array_size: int | None) -> list[
 
 def describe_request(job: Request) -> str:
     size = describe_size(job.task_count, job.gpus, job.cpus, job.memory_mb)
-    return ", ".join(size + describe_limits(job.time_limit_s, job.array_size))
+    nodes = [f"GPU model {job.gpu_model}"] * bool(job.gpu_model) + ["nodes to itself"] * job.exclusive
+    nodes += [f"nodes with {key}={value}" for key, value in job.node_labels.items()]
+    return ", ".join(size + nodes + describe_limits(job.time_limit_s, job.array_size))
+
+
+def describe_why(why: Why) -> list[str]:
+    """The obstacle, the expected start and the suggestions, a line each."""
+    lines = [why.reason.message]
+    if why.starts_in_s is not None:
+        start = f"in {round_duration(why.starts_in_s)}, at {local_time(why.starts_at)}" if why.starts_in_s else "now"
+        lines.append(f"Expected start: {start}. {why.basis or ''}".rstrip())
+    elif why.basis:
+        lines.append(why.basis)
+    return lines + [suggestion.message for suggestion in why.suggestions]
 
 
 def local_time(stamp: str | None) -> str:

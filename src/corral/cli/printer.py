@@ -40,15 +40,15 @@ class Printer:
         if end:
             self._write(fd, output.label, data[:end])
 
-    def flush(self) -> None:
-        """Print the lines that are still waiting for their end, such as progress bars."""
-        for (fd, label), data in self._held.items():
-            self._write(fd, label, data)
-        self._held.clear()
+    def flush(self, everything: bool = False) -> None:
+        """Print lines that still wait for their end. In a pipe only progress bars do, so that lines stay whole."""
+        for (fd, label), data in list(self._held.items()):
+            if everything or b"\r" in data or os.isatty(fd):
+                self._write(fd, label, self._held.pop((fd, label)))
 
     def end_line(self) -> None:
         """Make room for a message. Only a terminal gets the extra newline: a pipe must get the job's bytes alone."""
-        self.flush()
+        self.flush(everything=True)
         if fd := next(filter(os.isatty, self._unfinished), None):
             write(fd, b"\n")
             self._unfinished.clear()

@@ -14,12 +14,12 @@ NOT_RUNNING = 1
 
 def _server(args: argparse.Namespace) -> int:
     home = Home()
-    if args.action != "status" and os.environ.get("CORRAL_URL"):
+    if args.action not in ("status", "token") and os.environ.get("CORRAL_URL"):
         raise Refused(f"corral server {args.action} is for the personal server, and CORRAL_URL selects another.")
     if args.action in ("start", "restart") and os.environ.get(INSIDE_JOB) == home.path:
         raise Refused("A job cannot start its own server: the server would end with the job.")
     if args.action == "token":
-        Client().server()
+        Client(home=home.path).server()
         with open(home.token) as token:
             print(token.read().strip())
         return 0

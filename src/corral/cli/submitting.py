@@ -11,6 +11,8 @@ from corral.client import CorralError, Refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from threading import Thread
+
     from corral.client import Client
     from corral.client.submission import Options
     from corral.wire.replies import Job
@@ -26,6 +28,7 @@ _VALUE_FLAGS = {  # the server reads the values, so that every client gets the s
     "priority": ("N", "from -1000 to 1000; higher starts first"),
     "retries": ("N", "run a job that fails up to N more times"),
     "array": ("RANGES", "one job for each index: 1-100, 1,5,9, or 1-100%%10 for ten at a time"),
+    "gpu_model": ("MODEL", "words from the GPU's name, such as A100, or A100,H100 for either"),
     "image": ("IMAGE", "a container image; refused by a server that runs no containers"),
 }
 
@@ -34,13 +37,17 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=[])
     parser.add_argument("files", metavar="FILE", nargs="*", help="a native or OpenPAI job file; - is standard input")
     for flag, (metavar, text) in _VALUE_FLAGS.items():
-        parser.add_argument(f"--{flag}", metavar=metavar, help=text)
+        parser.add_argument(f"--{flag.replace('_', '-')}", metavar=metavar, help=text)
     parser.add_argument("--no-image", action="store_true", help="run on the machine itself, whatever the file says")
+    parser.add_argument(
+        "--node-label", metavar="K=V", action="append", default=[], help="only nodes with this label; may be repeated"
+    )
+    parser.add_argument("--exclusive", action="store_true", help="let no other job share its nodes")
     parser.add_argument("--env", metavar="K=V", action="append", default=[], help="set a variable; may be repeated")
     parser.add_argument(
         "--after", metavar="JOB", action="append", default=[], help="start once JOB has succeeded; may be repeated"
     )
-    parser.add_argument("--dry-run", action="store_true", help="check it against the server, and submit nothing")
+    parser.add_argument("--dry-run", action="store_true", help="say when it would start, and submit nothing")
 
 
 def _options(verb: str, args: argparse.Namespace) -> Options:
@@ -49,13 +56,17 @@ def _options(verb: str, args: argparse.Namespace) -> Options:
     if args.files and args.files[0] != "-" and not os.path.exists(args.files[0]):
         hint = "" if "." in args.files[0] else f" To run a program: corral {verb} -- {' '.join(args.files)}"
         raise Refused(f"{args.files[0]}: there is no such job file.{hint}")
-    for setting in args.env:
-        if "=" not in setting:
-            raise Refused(f"--env {setting!r} has no value. Write it like --env NAME=VALUE.")
-    options: Options = {"no_image": args.no_image, "after": args.after}
-    options["env"] = dict(setting.split("=", 1) for setting in args.env)
+    options: Options = {"no_image": args.no_image, "exclusive": args.exclusive, "after": args.after}
+    options["env"], options["node_labels"] = _pairs("env", args.env), _pairs("node-label", args.node_label)
     options.update({flag: getattr(args, flag) for flag in _VALUE_FLAGS})  # type: ignore[typeddict-item]
     return options
+
+
+def _pairs(flag: str, settings: list[str]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise Refused(f"--{flag} {setting!r} has no value. Write it like --{flag} NAME=VALUE.")
+    return dict(setting.split("=", 1) for setting in settings)
 
 
 def _send(client: Client, args: argparse.Namespace, options: Options, max_jobs: int | None) -> list[Job]:
@@ -66,14 +77,16 @@ def _send(client: Client, args: argparse.Namespace, options: Options, max_jobs: 
 
 
 def _dry_run(args: argparse.Namespace, options: Options) -> int:
-    from corral.cli.phrases import describe_request
+    from corral.cli.phrases import describe_request, describe_why
 
     preview = connect().preview(args.command, files=args.files, **options)
     for warning in preview.warnings:
         say(f"warning: {warning}")
     for job in preview.jobs:
-        start = f"It would wait. {job.reason.message}" if job.reason else "It would start now."
-        say(f"{job.name}: {describe_request(job)}, in queue {job.queue}. {start}")
+        start = (
+            ["It would start now."] if job.why.reason.code == "ready" else ["It would wait.", *describe_why(job.why)]
+        )
+        say("\n".join([f"{job.name}: {describe_request(job)}, in queue {job.queue}.", *start]))
     return 0
 
 
@@ -103,8 +116,12 @@ def _run(args: argparse.Namespace) -> int:
     try:
         ended = stream(client.output(job, follow=True, first_attempt=1), Printer({"stdout": 1, "stderr": 2}))
     except BrokenPipeError:
+        if interrupt.happened:  # the same Ctrl-C has ended the reader
+            raise KeyboardInterrupt from None
         say(f"Nobody reads the output any more, but job {job.ref} goes on. To end it: corral stop {job.ref}")
         raise
+    finally:
+        interrupt.see_through()
     code = conclude(ended)
     if interrupt.happened:
         raise KeyboardInterrupt
@@ -124,6 +141,7 @@ class _StopOnInterrupt:
 
         self._client, self.happened = client, False
         self._job: Job | None = None
+        self._sender: Thread | None = None
         signal.signal(signal.SIGINT, handle)
 
     def aim_at(self, job: Job) -> None:
@@ -134,7 +152,13 @@ class _StopOnInterrupt:
         if self.happened and self._job:
             import threading  # the interrupted call may hold the lock under which the server is started
 
-            threading.Thread(target=self._send_stop, args=[self._job], daemon=True).start()
+            self._sender = threading.Thread(target=self._send_stop, args=[self._job], daemon=True)
+            self._sender.start()
+
+    def see_through(self) -> None:
+        """Do not leave before the stop has been sent."""
+        if self._sender:
+            self._sender.join(10)
 
     def _send_stop(self, job: Job) -> None:
         try:

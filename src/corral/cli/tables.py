@@ -5,6 +5,20 @@ from collections.abc import Sequence
 
 from corral.cli.terminal import is_terminal, printable
 
+_WRAPPED = {"NAME": 16, "NOTE": 20, "PORTS": 20}  # the width below which each is hard to read
+_SPARE_COLUMNS = (
+    "AGE",
+    "QUEUE",
+    "STARTED",
+    "GPU MODEL",
+    "FREE MEMORY",
+    "TIME",
+    "GPUS",
+    "PORTS",
+    "MAX",
+    "NOTE",
+    "FREE CPUS",
+)
 _STATE_STYLES = {
     "held": "magenta",
     "pending": "yellow",
@@ -54,15 +68,29 @@ def print_facts(facts: Sequence[tuple[str, str]]) -> None:
         print(name.ljust(width) + value.replace("\n", "\n" + " " * width))
 
 
+def _narrowed(header: Sequence[str], cells: list[list[str]], width: int) -> tuple[Sequence[str], list[list[str]]]:
+    """Leave columns out, the least needed first, until the rest can be read."""
+
+    def needed(position: int, title: str) -> int:
+        return 2 + min(_WRAPPED.get(title, width), max(len(row[position]) for row in [header, *cells]))
+
+    for spare in _SPARE_COLUMNS:
+        if spare in header[1:] and sum(needed(*column) for column in enumerate(header)) > width + 2:
+            at = header.index(spare)
+            header, cells = [*header[:at], *header[at + 1 :]], [row[:at] + row[at + 1 :] for row in cells]
+    return header, cells
+
+
 def _print_rich(header: Sequence[str], cells: list[list[str]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     console = Console()
+    header, cells = _narrowed(header, cells, console.width)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in header:
-        wraps = title in ("NOTE", "JOBS", "PORTS")
+        wraps = title in ("NOTE", "PORTS")
         most = max(12, console.width // 4) if title == "NAME" else None
         table.add_column(title, no_wrap=not wraps, max_width=most, overflow="fold" if wraps else "ellipsis")
     for row in cells:

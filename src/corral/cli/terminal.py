@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 from corral.client import Client
@@ -34,8 +35,8 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     status_line.clear()
     try:  # noqa: SIM105 - contextlib costs an import
-        write(2, os.fsencode(printable(message)) + b"\n")
-    except (OSError, UnicodeError):
+        write(2, printable(message).encode(sys.getfilesystemencoding(), "backslashreplace") + b"\n")
+    except OSError:
         pass
 
 
@@ -74,9 +75,11 @@ class StatusLine:
             if changed and job.reason:
                 say(f"Job {job.ref} is {job.state}. {why}")
             return
-        text = printable(f"Job {job.ref} is {job.state} ({brief(time.monotonic() - self._since)}). {why}")
+        self.draw(f"Job {job.ref} is {job.state} ({brief(time.monotonic() - self._since)}). {why}")
+
+    def draw(self, text: str) -> None:
         self._shown = True
-        write(2, b"\r\x1b[K" + text[: (os.get_terminal_size(2).columns or 80) - 1].encode())
+        write(2, b"\r\x1b[K" + printable(text)[: (os.get_terminal_size(2).columns or 80) - 1].encode())
 
     def clear(self) -> None:
         if self._shown:

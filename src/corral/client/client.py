@@ -9,16 +9,16 @@ import time
 from corral.client import submission
 from corral.client.connection import FOREVER, Connection, Outage
 from corral.client.endpoints import Personal, Remote
-from corral.client.errors import Unreachable
+from corral.client.errors import Refused, Unreachable
 from corral.client.http import quote
 from corral.wire import frames
 from corral.wire.home import Home
-from corral.wire.replies import Job, JobDetail, Node, Preview, Server, Source, Submitted
+from corral.wire.replies import Commanded, Job, JobDetail, Node, Preview, Queue, Server, Source, Submitted, Why
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
-    from typing import Unpack
+    from typing import Literal, Unpack
 
     from corral.client.submission import Options, Path
 
@@ -91,7 +91,7 @@ class Client:
         text: str | None = None,
         **options: Unpack[Options],
     ) -> Preview:
-        """What `submit_many` would accept, and whether each job would wait."""
+        """What `submit_many` would accept, and when each job would start."""
         return Preview.from_json(
             self._connection.call("POST", "/preview", submission.body(command, files, text, options))
         )
@@ -100,14 +100,22 @@ class Client:
         return JobDetail.from_json(self._connection.call("GET", self._path(job)))
 
     def jobs(
-        self, *, all: bool = False, states: Sequence[str] = (), limit: int | None = None, array: JobRef | None = None
+        self,
+        *,
+        all: bool = False,
+        since: float | None = None,
+        states: Sequence[str] = (),
+        limit: int | None = None,
+        array: JobRef | None = None,
     ) -> list[Job]:
         """Unfinished and recent jobs, or `all`, the oldest first. `limit` keeps the newest.
 
+        `since` is a Unix time: jobs that ended before it are left out.
         With `array`, the elements of that array which have started.
         """
         query = f"/jobs?all={int(all)}" + "".join(f"&state={quote(state)}" for state in states)
         query += "" if array is None else f"&array={quote(self._ref(array))}"
+        query += "" if since is None else f"&since={since}"
         found: list[Job] = []
         while size := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             before = f"&before={found[-1].id if array is None else found[-1].array_index}" if found else ""
@@ -195,11 +203,44 @@ class Client:
     def resume(self, job: JobRef) -> Job:
         return Job.from_json(self._connection.call("POST", self._path(job) + "/resume"))
 
+    def command_many(self, verb: Literal["stop", "suspend", "resume"], jobs: Sequence[JobRef]) -> Commanded:
+        """All in one step, so that the room which one job leaves does not start the next."""
+        names = [job.ref if isinstance(job, Job) else str(job) for job in jobs]
+        return Commanded.from_json(self._connection.call("POST", f"/commands/{verb}", {"jobs": names}))
+
+    def why(self, job: JobRef) -> Why:
+        """What is in its way, when it is expected to start, and what would start it sooner."""
+        return Why.from_json(self._connection.call("GET", self._path(job) + "/why"))
+
     def source(self, job: JobRef) -> Source:
         return Source.from_json(self._connection.call("GET", self._path(job) + "/source"))
 
     def nodes(self) -> list[Node]:
         return [Node.from_json(node) for node in self._connection.call("GET", "/nodes")]
+
+    def drain_node(self, name: str, reason: str = "") -> Node:
+        return Node.from_json(self._connection.call("POST", f"/nodes/{_segment(name)}/drain", {"reason": reason}))
+
+    def resume_node(self, name: str) -> Node:
+        return Node.from_json(self._connection.call("POST", f"/nodes/{_segment(name)}/resume"))
+
+    def queues(self) -> list[Queue]:
+        return [Queue.from_json(queue) for queue in self._connection.call("GET", "/queues")]
+
+    def create_queue(self, name: str, **keys: object) -> Queue:
+        """The keys are those of corral.yaml, such as `guarantee={"gpus": 4}` or `max_time="2d"`."""
+        return Queue.from_json(self._connection.call("PUT", f"/queues/{_segment(name)}", keys))
+
+    def change_queue(self, name: str, **keys: object) -> Queue:
+        """`"none"` takes a limit away, and `{}` a guarantee or a maximum."""
+        return Queue.from_json(self._connection.call("PATCH", f"/queues/{_segment(name)}", keys))
+
+    def reset_queue(self, name: str) -> Queue:
+        """Go back to what corral.yaml says."""
+        return Queue.from_json(self._connection.call("POST", f"/queues/{_segment(name)}/reset"))
+
+    def delete_queue(self, name: str) -> Queue:
+        return Queue.from_json(self._connection.call("DELETE", f"/queues/{_segment(name)}"))
 
     def server(self) -> Server:
         return Server.from_json(self._connection.call("GET", "/server"))
@@ -214,3 +255,9 @@ class Client:
         if (text := str(job)).isascii() and text.replace("[", "", 1).removesuffix("]").isdigit():
             return text
         return Job.from_json(self._connection.call("GET", f"/lookup?job={quote(text)}")).ref
+
+
+def _segment(name: str) -> str:
+    if not name.strip(".") or "/" in name:
+        raise Refused(f"{name!r} cannot name a queue or a node.")
+    return quote(name)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from corral.client.endpoints import Personal, Remote
 
 PATIENCE = 60.0  # how long an ordinary call waits for its server to come back
+SILENCE = 120.0  # a server that says nothing for this long is taken for gone; long polls are shorter
 FOREVER = float("inf")
 
 
@@ -24,15 +25,15 @@ class Outage:
     """The time that one call spends without its server."""
 
     def __init__(self, connection: Connection, patience: float, resumed: bool = False) -> None:
-        self._connection, self._patience = connection, patience
+        self._connection, self.patience = connection, patience
         self.since: float | None = time.monotonic() if resumed else None
         self._told = False
 
     def endure(self, error: OSError) -> None:
         """Pause before the next try, or give up."""
         endpoint, now = self._connection.endpoint, time.monotonic()
-        self.since = self.since or now
-        if not endpoint.expects_return() or now - self.since >= self._patience:
+        self.since = self.since or now - isinstance(error, TimeoutError) * min(SILENCE, self.patience)
+        if not endpoint.expects_return() or now - self.since >= self.patience:
             raise Unreachable(f"Cannot reach {endpoint}: {error.strerror or error}.") from None
         if now - self.since > 2 and not self._told and self._connection.on_outage:
             self._told = True
@@ -65,6 +66,7 @@ class Connection:
             headers["Idempotency-Key"] = http.quote(key)
         content = b"" if body is None else json.dumps(body).encode()
         link = self.endpoint.connect(outage.since)
+        link.settimeout(min(SILENCE, outage.patience + 3))
         try:
             response = http.exchange(link, method, self.endpoint.prefix + API + path, headers, content)
         except http.NotHttp:

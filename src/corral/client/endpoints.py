@@ -7,7 +7,6 @@ import time
 from corral.client.errors import Refused, Unreachable
 from corral.wire.home import INSIDE_JOB, Home
 
-SILENCE = 120.0  # a server that says nothing for this long is taken for gone; long polls are shorter
 FOREGROUND_GRACE = 5.0  # for whoever runs `corral serve` to start it again, before a personal server takes its place
 
 
@@ -36,7 +35,6 @@ class Personal:
             link = self.home.open_socket()
         except OSError as error:
             raise Unreachable(f"{self.home.path} cannot be used as CORRAL_HOME: {error.strerror}.") from None
-        link.settimeout(SILENCE)
         return link
 
     def expects_return(self) -> bool:
@@ -82,7 +80,6 @@ class Remote:
             import ssl
 
             link = ssl.create_default_context().wrap_socket(link, server_hostname=self._address[0])
-        link.settimeout(SILENCE)
         self._reached = True
         return link
 

@@ -43,8 +43,19 @@ def _spawn(home: Home) -> str:
             stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
+            env=_environment(),
         )
     return os.fsdecode(started.stdout).strip()
+
+
+def _environment() -> dict[str, str]:
+    """A PYTHONPATH that is meant for the user's own code could shadow the server's modules, so it is left out."""
+    environment = dict(os.environ)
+    installed_in = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    paths = list(map(os.path.abspath, environment.pop("PYTHONPATH", "").split(os.pathsep)))
+    if "PYTHONPATH" in os.environ and installed_in in paths:  # unless that is how Corral itself is found
+        environment["PYTHONPATH"] = os.pathsep.join(paths)
+    return environment
 
 
 def stop(home: Home, timeout: float = 30) -> bool:

@@ -7,7 +7,7 @@ import os
 import sys
 
 from corral.client.errors import Refused
-from corral.wire.replies import MAX_FILE_BYTES
+from corral.wire.replies import MAX_FILE_BYTES, Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,8 +31,11 @@ if TYPE_CHECKING:
         array: str | None
         image: str | None
         no_image: bool
-        env: Mapping[str, str]
-        after: Sequence[int | str]
+        gpu_model: str | None
+        node_labels: Mapping[str, str] | None
+        exclusive: bool
+        env: Mapping[str, str] | None
+        after: Sequence[Job | int | str] | Job | int | str | None
         folder: Path  # where the job runs; by default the present folder
         environment: Mapping[str, str]  # what it inherits; by default this process's variables
 
@@ -40,14 +43,16 @@ if TYPE_CHECKING:
 def body(command: Sequence[Path], files: Sequence[Path], text: str | None, options: Options) -> dict[str, Any]:
     if isinstance(command, str):
         raise TypeError("a command is a list, such as ['python', 'train.py']; for a job file pass file=")
-    given: dict[str, Any] = dict(options)
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:
         folder = os.path.abspath(given.pop("folder", None) or os.getcwd())
     except FileNotFoundError:
         raise Refused("The present folder has been removed. Change to one that exists.") from None
     environment = given.pop("environment", os.environ)
     after = given.get("after", ())
-    given["after"] = [str(job) for job in ([after] if isinstance(after, int | str) else after)]
+    jobs = [after] if isinstance(after, int | str | Job) else after
+    given["after"] = [job.ref if isinstance(job, Job) else _portable(str(job)) for job in jobs]
+    given |= {name: _portable(value) for name, value in given.items() if isinstance(value, str)}
     given["env"] = {name: _portable(value) for name, value in given.get("env", {}).items()}
     contents = [
         {"name": file_label(path), "base64": binascii.b2a_base64(read_job_file(path), newline=False).decode()}
@@ -60,6 +65,7 @@ def body(command: Sequence[Path], files: Sequence[Path], text: str | None, optio
         "folder": _portable(folder),
         "environment": {_portable(name): _portable(value) for name, value in environment.items() if name},
         "umask": _umask(),
+        "open_files": min(os.sysconf("SC_OPEN_MAX"), 2**30),
     }
 
 

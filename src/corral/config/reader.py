@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from corral.config.schema import ConfigFile, NodeSection, QueueSection, parse_name
+from corral.config.presets import PRESETS
+from corral.config.queues import laid_over
+from corral.config.schema import ConfigFile, NodeSection, QueueSection
 from corral.config.settings import NodeSettings, Settings
 from corral.documents import Problem, Report, Unreadable, decode, in_order, parse, validate
+from corral.model.cluster import Policy, Queue
 from corral.model.errors import Refusal, quoted
-from corral.model.quantities import format_duration
-from corral.model.resources import Queue
 
 # People write an IPv6 address as they do in a URL, and YAML would take its bracket for the start of a list.
 _BARE_IPV6 = re.compile(r"^(listen: +)(\[[0-9A-Fa-f:.]+\]:\d+)(?=\s|$)", re.MULTILINE)
@@ -37,12 +39,14 @@ def _refusal(problems: Iterable[Problem], file_name: str) -> Refusal:
 
 
 def _settings(report: Report) -> Settings:
-    file, defaults = validate(report, ConfigFile), Settings()
+    file = validate(report, ConfigFile)
+    defaults = PRESETS[file.preset] if file.preset else Settings()
     return Settings(
         listen=file.listen or defaults.listen,
         nodes=defaults.nodes if file.nodes is None else _nodes(report, file.nodes),
-        queues=_queues(report, file.queues) if file.queues else defaults.queues,
+        queues=_queues(report, file.queues, defaults.queues if file.preset else ()) if file.queues else defaults.queues,
         stop_grace=defaults.stop_grace if file.stop_grace is None else file.stop_grace,
+        policy=Policy(file.policy or defaults.policy),
     )
 
 
@@ -54,22 +58,18 @@ def _nodes(report: Report, nodes: Sequence[NodeSection]) -> tuple[NodeSettings, 
         if node.name and node.name in names:
             report.error(("nodes", position, "name"), f"Two nodes are named {quoted(node.name)}.")
         names.add(node.name)
-    return tuple(NodeSettings(node.name, node.cpus, node.memory, node.gpus, node.gpu_model) for node in nodes)
+    return tuple(
+        NodeSettings(node.name, node.cpus, node.memory, node.gpus, node.gpu_model, node.labels or {}, node.takes_jobs)
+        for node in nodes
+    )
 
 
-def _queues(report: Report, queues: Mapping[str, QueueSection]) -> tuple[Queue, ...]:
-    default, *others = [name for name, queue in queues.items() if queue.default] or [next(iter(queues))]
+def _queues(report: Report, sections: Mapping[str, QueueSection], preset: Sequence[Queue]) -> tuple[Queue, ...]:
+    queues = {queue.name: queue for queue in preset}
+    for name, section in sections.items():
+        queues[name] = laid_over(queues.get(name, Queue(name)), section, report, ("queues", name))
+    stated = [name for name, section in sections.items() if section.default]
+    default, *others = stated or [name for name, queue in queues.items() if queue.default] or [next(iter(queues))]
     for name in others:
         report.error(("queues", name, "default"), f"Only one queue can be the default, and {quoted(default)} is.")
-    for name, queue in queues.items():
-        try:
-            parse_name(name)
-        except Refusal as refusal:
-            report.error(("queues", name), f"queue {refusal}")
-        if queue.default_time and queue.max_time and queue.default_time > queue.max_time:
-            report.error(
-                ("queues", name, "default_time"),
-                f"default_time {format_duration(queue.default_time)} is longer than "
-                f"max_time {format_duration(queue.max_time)}.",
-            )
-    return tuple(Queue(name, name == default, queue.default_time, queue.max_time) for name, queue in queues.items())
+    return tuple(replace(queue, default=queue.name == default) for queue in queues.values())

@@ -2,10 +2,15 @@
 
 import ipaddress
 import re
+from collections.abc import Callable, Collection
 from typing import Annotated
 
-from corral.documents import Flag, Section, Text, scalar, whole
-from corral.model.errors import Refusal, quoted
+from pydantic import Field, GetPydanticSchema
+
+from corral.config.presets import PRESETS
+from corral.documents import Flag, Section, Text, parse_whole, scalar, whole
+from corral.model.cluster import Policy
+from corral.model.errors import Refusal, did_you_mean, quoted
 from corral.model.quantities import parse_cpus, parse_duration, parse_size, parse_time_limit
 from corral.model.spec import MAX_GPUS
 
@@ -59,15 +64,48 @@ class NodeSection(Section):
     memory: Annotated[int | None, scalar(_parse_node_memory)] = None
     gpus: Annotated[int, whole(0, MAX_GPUS)] = 0
     gpu_model: Text | None = None
+    labels: dict[str, Text] | None = None
+    takes_jobs: Flag = True
+
+
+class QuotaSection(Section):
+    gpus: Annotated[int, whole(0, 10**7)] | None = None
+    cpus: Annotated[int | None, scalar(parse_cpus)] = None
+    memory: Annotated[int | None, scalar(parse_size)] = None
+
+
+def _or_none(parse: Callable[[str], object]) -> GetPydanticSchema:
+    """`none` takes away a limit that a preset or the file has set."""
+    return scalar(lambda text: None if text.lower() == "none" else parse(text))
+
+
+Count = Annotated[int | None, _or_none(lambda text: parse_whole(text, 1, 10**9))]
 
 
 class QueueSection(Section):
     default: Flag = False
-    default_time: Annotated[float | None, scalar(parse_time_limit)] = None
-    max_time: Annotated[float | None, scalar(parse_time_limit)] = None
+    closed: Flag = False
+    guarantee: QuotaSection = Field(default_factory=QuotaSection)
+    max: QuotaSection = Field(default_factory=QuotaSection)
+    eligible_per_user: Count = None
+    queued_per_user: Count = None
+    gpus_per_user: Annotated[int | None, _or_none(lambda text: parse_whole(text, 0, 10**7))] = None
+    default_time: Annotated[float | None, _or_none(parse_time_limit)] = None
+    max_time: Annotated[float | None, _or_none(parse_time_limit)] = None
+
+
+def _one_of(choices: Collection[str]) -> GetPydanticSchema:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise Refusal(f"{quoted(text)} is not one of {', '.join(choices)}.{did_you_mean(text, choices)}")
+        return text.lower()
+
+    return scalar(parse)
 
 
 class ConfigFile(Section):
+    preset: Annotated[str | None, _one_of(PRESETS)] = None
+    policy: Annotated[str | None, _one_of(list(Policy))] = None
     listen: Annotated[tuple[str, int] | None, scalar(_parse_address)] = None
     backend: Annotated[str, scalar(_parse_backend)] = "local"
     nodes: list[NodeSection] | None = None

@@ -1,8 +1,9 @@
 """What an admin can set, with the values that hold when they set nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from corral.model.resources import Queue
+from corral.model.cluster import Policy, Queue
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +13,8 @@ class NodeSettings:
     memory: int | None = None  # bytes. None: as much as this machine has
     gpus: int = 0
     gpu_model: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    takes_jobs: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,3 +23,4 @@ class Settings:
     nodes: tuple[NodeSettings, ...] = ()  # none: this machine, detected
     queues: tuple[Queue, ...] = (Queue("default", default=True),)  # exactly one is the default
     stop_grace: float = 30.0  # seconds from the request to end to the kill
+    policy: Policy = Policy.DEFAULT

@@ -26,6 +26,12 @@ class Rule:
 
 RULES = (
     Rule(
+        "preempted",
+        lambda exit: exit.cause is Cause.PREEMPTED,
+        "It was preempted: {detail}.",
+        "It waits again, with no retry used. Save a checkpoint when SIGTERM arrives, and resume from it.",
+    ),
+    Rule(
         "dependency",
         lambda exit: exit.cause is Cause.DEPENDENCY,
         "It never started, because {detail}.",

@@ -26,10 +26,11 @@ _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe
 _LINE_START_MARKS = re.compile(r"^\ufeff+", re.MULTILINE)
 
 
-def decode(data: bytes | str) -> str:
+def decode(data: bytes | str, max_bytes: int = MAX_BYTES) -> str:
     """Raises `Unreadable` for a file that is too large, or is not text."""
-    if len(data) > MAX_BYTES or (isinstance(data, str) and len(data.encode(errors="replace")) > MAX_BYTES):
-        raise Unreadable(Problem(None, "The file is larger than 1 MiB. Keep code and data in files of their own."))
+    if len(data) > max_bytes or (isinstance(data, str) and len(data.encode(errors="replace")) > max_bytes):
+        advice = " Keep code and data in files of their own." * (max_bytes == MAX_BYTES)
+        raise Unreadable(Problem(None, f"The file is larger than {max_bytes >> 20} MiB.{advice}"))
     text = _plain_newlines(data if isinstance(data, str) else _characters(data))
     text = _LINE_START_MARKS.sub("", text).removesuffix("\x1a")  # the end-of-file byte of Windows' `copy`
     if found := _NOT_TEXT.search(text):

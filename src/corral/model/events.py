@@ -15,9 +15,23 @@ class Placed:
 
 
 @dataclass(frozen=True, slots=True)
-class PlacementFailed:
+class Preempt:
     at: float
     detail: str
+    task: tuple[str, int] | None = None  # role and index, in a job that is not a gang
+
+
+@dataclass(frozen=True, slots=True)
+class LimitChanged:
+    at: float
+    over_limit: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PauseEnded:
+    """The pause before a retry is over."""
+
+    at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +74,7 @@ class Resume:
 
 TaskEvent = TaskStarted | TaskEnded
 Command = Stop | Suspend | Resume
-Event = Placed | PlacementFailed | TaskEvent | DependencyEnded | Command
+Event = Placed | Preempt | LimitChanged | PauseEnded | TaskEvent | DependencyEnded | Command
 
 
 class Order(StrEnum):

@@ -38,6 +38,7 @@ class Cause(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     NOT_STARTED = "not_started"
     LOST = "lost"
+    PREEMPTED = "preempted"
     DEPENDENCY = "dependency"
 
 
@@ -105,12 +106,14 @@ class Task:
     placed_at: float
     started_at: float | None = None
     exit: Exit | None = None
-    restarts: bool = False  # it failed, and waits for its next run
+    restarts: bool = False  # it failed or was preempted, and waits for its next run
+    failures: int = 0  # of its earlier runs
+    preempted_at: float | None = None  # only in a job that is not a gang; a gang is preempted whole
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How an attempt or a job ends, and the exit that decided it."""
+    """How an attempt or a job ends, and the exit that decided it. A preempted attempt ends as `pending`."""
 
     state: State
     exit: Exit
@@ -124,6 +127,7 @@ class Attempt:
     started_at: float
     ended_at: float | None = None
     outcome: Outcome | None = None  # known before `ended_at`, while the other tasks are being stopped
+    suspended_for: float = 0.0  # seconds that do not count toward the time limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +154,9 @@ class Job:
     state: State = State.PENDING
     waiting_for: tuple[JobId, ...] = ()
     suspended: bool = False
+    suspended_at: float | None = None
+    over_limit: bool = False  # its user has too many jobs waiting in the queue
+    retry_at: float | None = None  # it keeps failing, and pauses until then
     stop_requested: bool = False
     started_at: float | None = None
     ended_at: float | None = None
@@ -179,3 +186,15 @@ class Job:
     @property
     def exit_code(self) -> int | None:
         return self.outcome.exit.code if self.outcome else None
+
+    @property
+    def failures(self) -> int:
+        """The attempts that have used up a retry."""
+        return sum(attempt.outcome is not None and attempt.outcome.state is State.FAILED for attempt in self.attempts)
+
+    @property
+    def unfinished(self) -> int:
+        """How many jobs this record counts as against a limit. An array counts its elements, so they count as none."""
+        if self.state.final or self.id.element is not None:
+            return 0
+        return len(self.array.waiting) + self.array.unfinished if self.array else 1

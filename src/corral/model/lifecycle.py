@@ -11,9 +11,11 @@ from corral.model.events import (
     Event,
     Forget,
     Launch,
+    LimitChanged,
     Order,
+    PauseEnded,
     Placed,
-    PlacementFailed,
+    Preempt,
     Resume,
     Stop,
     Suspend,
@@ -47,30 +49,37 @@ def apply(job: Job, event: Event) -> Step:
             job, effects = _placed(job, event)
         case TaskStarted():
             job = _task_started(job, event)
-        case PlacementFailed():
-            job, effects = _end(job, Outcome(State.FAILED, Exit(event.at, Cause.NOT_STARTED, detail=event.detail)))
+        case Preempt():
+            job, effects = _preempt(job, event)
+        case LimitChanged():
+            job = replace(job, over_limit=event.over_limit)
+        case PauseEnded():
+            job = replace(job, retry_at=None)
         case DependencyEnded():
             job = _dependency_ended(job, event)
         case Stop():
-            job, effects = _end(
-                replace(job, stop_requested=True), Outcome(State.STOPPED, Exit(event.at, Cause.STOPPED))
-            )
+            job, effects = _end(replace(job, stop_requested=True), completion.stopped(job, event.at))
         case Suspend() | Resume():
-            job = replace(job, suspended=isinstance(event, Suspend))
-            effects = _tell(job, standing_order(job))
+            job = _suspend(job, isinstance(event, Suspend), event.at)
+            effects = list(standing_orders(job))
     return settle(job, event.at), effects
 
 
-def standing_order(job: Job) -> Order:
-    """What the job's live tasks should be doing now."""
-    if job.attempt and job.attempt.outcome:
+def standing_order(job: Job, task: Task) -> Order:
+    """What a live task should be doing now."""
+    if task.preempted_at is not None or (job.attempt and job.attempt.outcome):
         return Order.STOP
     return Order.PAUSE if job.suspended else Order.RESUME
 
 
+def standing_orders(job: Job) -> list[Tell]:
+    told = {order: tuple(task.key for task in job.live_tasks if standing_order(job, task) is order) for order in Order}
+    return [Tell(order, keys) for order, keys in told.items() if keys]
+
+
 def wants_resources(job: Job) -> bool:
     """Whether the scheduler may start something of this job."""
-    if job.state.final or job.suspended or job.waiting_for or job.stop_requested:
+    if job.state.final or job.suspended or job.waiting_for or job.stop_requested or job.retry_at:
         return False
     if job.array:
         return bool(job.array.waiting)
@@ -100,7 +109,7 @@ def _state(job: Job) -> State:
         return State.STOPPING
     live = job.live_tasks
     if not (live or (job.array and job.array.running)):
-        return State.HELD if job.suspended or job.waiting_for else State.PENDING
+        return State.HELD if job.suspended or job.waiting_for or job.over_limit or job.retry_at else State.PENDING
     if job.suspended:
         return State.SUSPENDED
     enough = all if job.spec.gang else any
@@ -114,8 +123,11 @@ def _placed(job: Job, event: Placed) -> Step:
     tasks = {(task.key.role, task.key.index): task for task in job.tasks}
     launched = []
     for role, index, placement in event.tasks:
-        run = earlier.key.run + 1 if (earlier := tasks.get((role, index))) else 0
-        tasks[role, index] = task = Task(TaskKey(job.id, len(job.attempts), role, index, run), placement, event.at)
+        run = failures = 0
+        if earlier := tasks.get((role, index)):
+            run, failures = earlier.key.run + 1, earlier.failures + (earlier.preempted_at is None)
+        key = TaskKey(job.id, len(job.attempts), role, index, run)
+        tasks[role, index] = task = Task(key, placement, event.at, failures=failures)
         launched.append(task)
     return replace(job, tasks=tuple(tasks.values())), [Launch(tuple(launched))]
 
@@ -129,10 +141,14 @@ def _task_ended(job: Job, event: TaskEnded) -> Step:
     task, attempt, forget = _live_task(job, event.key), job.attempt, Forget(event.key)
     if task is None or attempt is None:
         return job, [forget]
-    restarts = not attempt.outcome and completion.may_restart(job.spec, task.key, event.exit)
-    task = replace(task, exit=event.exit, restarts=restarts)
-    job = _with_task(job, task)
-    if attempt.outcome or restarts or not (outcome := completion.of_attempt(job, task.key, event.exit)):
+    exit = event.exit
+    if task.preempted_at is not None and not exit.succeeded:
+        exit = replace(exit, cause=Cause.PREEMPTED)
+    restarts = not attempt.outcome and completion.may_restart(job.spec, task, exit)
+    job = _with_task(job, replace(task, exit=exit, restarts=restarts))
+    if restarts and exit.cause is not Cause.PREEMPTED:
+        job = _pause(job, task.failures + 1, task.placed_at, exit.at)
+    if attempt.outcome or restarts or not (outcome := completion.of_attempt(job, task.key, exit)):
         return job, [forget]
     job, effects = _end(job, outcome)
     return job, [forget, *effects]
@@ -159,12 +175,33 @@ def _end(job: Job, outcome: Outcome) -> Step:
         return replace(job, outcome=outcome, ended_at=outcome.exit.at), []
     if attempt.outcome:
         return job, []
-    return replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome))), _tell(job, Order.STOP)
+    job = replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome)))
+    return job, list(standing_orders(job))
+
+
+def _preempt(job: Job, event: Preempt) -> Step:
+    if event.task is None:
+        return _end(job, Outcome(State.PENDING, Exit(event.at, Cause.PREEMPTED, detail=event.detail)))
+    task = next(task for task in job.live_tasks if (task.key.role, task.key.index) == event.task)
+    return _with_task(job, replace(task, preempted_at=event.at)), [Tell(Order.STOP, (task.key,))]
+
+
+def _suspend(job: Job, suspended: bool, at: float) -> Job:
+    if suspended == job.suspended:
+        return job
+    if job.suspended_at is not None and (attempt := job.attempt):
+        attempt = replace(attempt, suspended_for=attempt.suspended_for + at - job.suspended_at)
+        job = replace(job, attempts=(*job.attempts[:-1], attempt))
+    return replace(job, suspended=suspended, suspended_at=at if suspended else None)
 
 
 def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> Job:
     exits = [task.exit for task in job.tasks if task.exit]
     at = max([at, attempt.started_at, *(exit.at for exit in exits)])
+    if outcome.state is State.PENDING and all(exit.succeeded for exit in exits):  # done before the warning came
+        outcome = Outcome(State.SUCCEEDED, exits[-1])
+    elif outcome.state is State.PENDING and job.stop_requested:
+        outcome = completion.stopped(job, at)
     if outcome.state is State.STOPPED:
         codes = (exit.code for exit in exits if exit.cause is Cause.STOPPED and exit.code)
         outcome = replace(outcome, exit=replace(outcome.exit, code=next(codes, 0)))
@@ -172,14 +209,16 @@ def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> J
         # A program that leaves politely when warned has still not finished: `corral wait 7 && next` must not go on.
         outcome = replace(outcome, exit=replace(outcome.exit, code=128 + signal.SIGTERM))
     job = replace(job, attempts=(*job.attempts[:-1], replace(attempt, ended_at=at, outcome=outcome)))
-    if outcome.state is State.FAILED and not job.stop_requested and attempt.number <= job.spec.retries:
+    if outcome.state is State.PENDING:
         return job
+    if outcome.state is State.FAILED and not job.stop_requested and job.failures <= job.spec.retries:
+        return _pause(job, job.failures, attempt.started_at, at)
     return replace(job, outcome=outcome, ended_at=at)
 
 
-def _tell(job: Job, order: Order) -> list[Effect]:
-    keys = tuple(task.key for task in job.live_tasks)
-    return [Tell(order, keys)] if keys else []
+def _pause(job: Job, failures: int, started_at: float, at: float) -> Job:
+    pause = completion.pause_before_retry(failures, at - started_at)
+    return replace(job, retry_at=max(at + pause, job.retry_at or 0)) if pause else job
 
 
 def _live_task(job: Job, key: TaskKey) -> Task | None:

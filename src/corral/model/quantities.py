@@ -116,3 +116,9 @@ def cpu_count(millicpus: int) -> int | float:
 
 def counted(count: int | float, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def round_duration(seconds: float) -> str:
+    """A length of time for reading: its two largest units, rounded up."""
+    step = next(step for least, step in ((86400, 3600), (3600, 60), (-math.inf, 1)) if seconds >= least)
+    return format_duration(max(0, math.ceil(seconds / step)) * step)

@@ -1,34 +1,71 @@
-"""What a task needs, and what nodes and queues offer."""
+"""Amounts of GPUs, CPUs and memory."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from corral.model.quantities import counted, cpu_count, round_size
 
 
-@dataclass(frozen=True, slots=True)
-class Resources:
+class Resources(NamedTuple):
+    """A tuple, because the scheduler makes and hashes millions of them."""
+
     gpus: int = 0
     millicpus: int = 0
     memory: int = 0  # bytes
 
-    def __add__(self, other: "Resources") -> "Resources":
-        return Resources(self.gpus + other.gpus, self.millicpus + other.millicpus, self.memory + other.memory)
+    def __add__(self, other: "Resources") -> "Resources":  # type: ignore[override]
+        return _make(Resources, (self[0] + other[0], self[1] + other[1], self[2] + other[2]))
 
     def __sub__(self, other: "Resources") -> "Resources":
-        return Resources(self.gpus - other.gpus, self.millicpus - other.millicpus, self.memory - other.memory)
+        return _make(Resources, (self[0] - other[0], self[1] - other[1], self[2] - other[2]))
 
-    def __mul__(self, times: int) -> "Resources":
-        return Resources(self.gpus * times, self.millicpus * times, self.memory * times)
+    def __mul__(self, times: int) -> "Resources":  # type: ignore[override]
+        return _make(Resources, (self[0] * times, self[1] * times, self[2] * times))
 
     def holds(self, need: "Resources") -> bool:
-        return self.gpus >= need.gpus and self.millicpus >= need.millicpus and self.memory >= need.memory
+        return self[0] >= need[0] and self[1] >= need[1] and self[2] >= need[2]
+
+    def room_for(self, need: "Resources") -> int:
+        """How many tasks of this size fit. A lack of what they do not need is no obstacle."""
+        gpus, millicpus, memory = need
+        room = self[1] // millicpus
+        if gpus and self[0] < room * gpus:
+            room = self[0] // gpus
+        if memory and self[2] < room * memory:
+            room = self[2] // memory
+        return room if room > 0 else 0
+
+    def least(self, other: "Resources") -> "Resources":
+        return _make(Resources, map(min, self, other))
 
     def amounts(self) -> dict[str, int]:
-        return {"gpus": self.gpus, "millicpus": self.millicpus, "memory": self.memory}
+        return self._asdict()
 
     def __str__(self) -> str:
-        parts = [describe_amount(kind, amount) for kind, amount in self.amounts().items() if amount]
-        return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "nothing"
+        return describe_amounts({kind: amount for kind, amount in self.amounts().items() if amount}) or "nothing"
+
+
+_make = tuple.__new__
+NOTHING = Resources()
+_PLENTY = 2**80
+
+
+class Quota(NamedTuple):
+    """Amounts that an admin has set. `None` leaves that kind out of account."""
+
+    gpus: int | None = None
+    millicpus: int | None = None
+    memory: int | None = None
+
+    @property
+    def stated(self) -> dict[str, int]:
+        return {kind: amount for kind, amount in self._asdict().items() if amount is not None}
+
+    @property
+    def ceiling(self) -> Resources:
+        return Resources(*(_PLENTY if amount is None else amount for amount in self))
+
+    def __str__(self) -> str:
+        return describe_amounts(self.stated)
 
 
 def describe_amount(kind: str, amount: int) -> str:
@@ -40,16 +77,6 @@ def describe_amount(kind: str, amount: int) -> str:
     return f"{round_size(amount)} of memory"
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
-    name: str
-    capacity: Resources
-    gpu_model: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Queue:
-    name: str
-    default: bool = False
-    default_time: float | None = None
-    max_time: float | None = None
+def describe_amounts(amounts: dict[str, int]) -> str:
+    parts = [describe_amount(kind, amount) for kind, amount in amounts.items()]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -66,6 +66,9 @@ class JobSpec:
     array: ArraySpec | None = None
     after: tuple[str, ...] = ()  # jobs, by number or name, that must succeed first
     gang: bool = True  # all tasks start together; otherwise each starts when there is room
+    gpu_model: str | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)  # its nodes must have them all
+    exclusive: bool = False  # no other job shares its nodes
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     volumes: tuple[str, ...] = ()  # named storage that the job cannot run without
     variables: tuple[str, ...] = ()  # other systems whose variables the tasks also get, such as "openpai"
@@ -93,6 +96,7 @@ class Origin:
     folder: str
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     umask: int = 0o022
+    open_files: int | None = None  # the soft limit
     file_name: str | None = None
     file_text: str | None = field(default=None, repr=False)
 

@@ -1,51 +1,174 @@
-"""Why a gang does not fit, in words and numbers."""
+"""Why a request waits: the real obstacle, with its numbers. Worked out on demand."""
 
-from collections.abc import Mapping
+import bisect
 
-from corral.model.quantities import counted
-from corral.model.resources import Resources, describe_amount
-from corral.scheduling.placement import place, room_for
-from corral.scheduling.requests import Shape
+from corral.model.cluster import Policy
+from corral.model.quantities import counted, round_duration
+from corral.model.resources import NOTHING, Resources, describe_amount
+from corral.scheduling import misfits
+from corral.scheduling.books import Books
+from corral.scheduling.outlook import Outlook
+from corral.scheduling.pools import Pool
+from corral.scheduling.requests import NEVER, Needs, Reason, Request
 
 
-def misfit(shape: Shape, capacity: Mapping[str, Resources]) -> str | None:
-    """Why these nodes could not hold the gang even when idle, with the largest size that would fit."""
-    if place(shape, capacity) is not None:
+class Reasons:
+    def __init__(self, books: Books, outlook: Outlook) -> None:
+        self._books, self._outlook = books, outlook
+        self._shortfalls: dict[Needs, Reason | None] = {}
+
+    def explain(self, request: Request) -> Reason | None:
+        """None if nothing is in its way. The request need not have been submitted."""
+        for obstacle in (self._claim, self._standing, self._full_pool, self._nodes, self._held_back):
+            if reason := obstacle(request):
+                return reason
         return None
-    for need, count in shape:
-        room = sum(room_for(need, node) for node in capacity.values())
-        if not room:
-            return f"No node can hold a task with {need}. {_largest(need, capacity)}"
-        if room < count:
-            return f"The nodes hold at most {counted(room, 'task')} with {need} each, not {count:,}."
-    return f"The nodes cannot hold all tasks at once: they need {_total(shape)}, and the nodes have {_sum(capacity)}."
+
+    def ahead(self, request: Request) -> int:
+        """How many eligible jobs come before it."""
+        outlook, entry = self._outlook, self._books.entry(request)
+        if outlook.first and outlook.first.request.id == request.id:
+            return 0
+        rank, count = outlook.order(entry)[0], 0
+        for user, lanes in self._books.waiting.by_user.items():
+            bound = (entry.rank if user == request.user else rank - outlook.penalty(user), *entry[1:4])
+            count += sum(bisect.bisect_left(lane.entries, bound) for lane in lanes)
+        return count + bool(outlook.first and outlook.order(outlook.first) > outlook.order(entry))
+
+    def window(self) -> float:
+        """How long a job may run without delaying the reservation."""
+        return self._outlook.window(self._outlook.reservation.start) if self._outlook.first else NEVER
+
+    def _claim(self, request: Request) -> Reason | None:
+        books = self._books
+        for unit, claim in books.claims.items():
+            if claim.request.id == request.id:
+                leaving = {
+                    one.job for host in books.hosts_of(unit) for one in host.held if books.allocations[one].leaving
+                }
+                return Reason(
+                    "preempting",
+                    "room is being made",
+                    f"It is within the guarantee of queue {request.queue}, and starts as soon as {_jobs(leaving)} "
+                    f"{'have' if len(leaving) > 1 else 'has'} left.",
+                )
+        return None
+
+    def _standing(self, request: Request) -> Reason | None:
+        books = self._books
+        if (line := books.line_of(request)) is not None and books.is_held(request):
+            return Reason(
+                "eligible_limit",
+                f"over the limit of {counted(line.size, 'waiting job')}",
+                f"Queue {request.queue} lets each user have {counted(line.size, 'job')} waiting (eligible_per_user). "
+                f"This is number {line.position(request) + 1:,}, and is released in its turn.",
+            )
+        if books.is_capped(request):
+            most = request.max_running
+            return Reason("array_limit", f"{most} at a time", f"The array runs at most {most} at a time.")
+        if books.is_possible(request):
+            return None
+        if misfit := misfits.explain(books.idle, books.queue(request.queue), request.needs):
+            return Reason("too_large", "too large for the present settings", misfit)
+        drained = [host.name for host in books.nodes.hosts if host.node.drained]
+        listed = ", ".join(drained[:5]) + (f" and {len(drained) - 5:,} more" if len(drained) > 5 else "")
+        return Reason("drained", "needs a drained node", f"It does not fit without the drained nodes: {listed}.")
+
+    def _full_pool(self, request: Request) -> Reason | None:
+        total = request.needs.total
+        for pool in reversed(self._books.pools_of(request.queue, request.user)):
+            for kind, most in pool.limit.stated.items():
+                used, asked = pool.used.amounts()[kind], total.amounts()[kind]
+                if asked and used + asked > most:
+                    code, name = _limit(pool)
+                    who = f"User {pool.user}" if pool.user is not None else "The queue"
+                    return Reason(
+                        code,
+                        f"{name} of {describe_amount(kind, most)}",
+                        f"Queue {pool.queue} runs at most {describe_amount(kind, most)}"
+                        f"{' for each user' if pool.user is not None else ''}. {who} has "
+                        f"{describe_amount(kind, used)} running, and this job needs {describe_amount(kind, asked)}.",
+                    )
+        return None
+
+    def _nodes(self, request: Request) -> Reason | None:
+        if request.needs not in self._shortfalls:
+            fits = self._books.nodes.place(request.needs)
+            self._shortfalls[request.needs] = None if fits else self._shortfall(request.needs)
+        if (reason := self._shortfalls[request.needs]) is None or (first := self._outlook.first) is None:
+            return reason
+        if first.request.id == request.id:
+            return reason._replace(message=f"{reason.message} It is first in line. {self._reserved_from()}")
+        if reason.code == "fragmentation" or first.job == request.id.job:
+            return reason
+        return Reason("jobs_ahead", f"behind job {first.job}", f"{reason.message} Job {first.job} is first in line.")
+
+    def _shortfall(self, needs: Needs) -> Reason:
+        need, count = max(needs.shape)
+        hosts = [host for host in self._books.nodes.open if any(host.suits(needs, part) for part, _ in needs.shape)]
+        where = "" if len(hosts) == len(self._books.nodes.open) else " on the nodes that it may use"
+        free = sum((Resources(*(max(0, part) for part in host.free)) for host in hosts), NOTHING).amounts()
+        for kind, amount in needs.total.amounts().items():
+            if amount > free[kind]:
+                asked, left = describe_amount(kind, amount), describe_amount(kind, free[kind])
+                left = f"only {left}" if free[kind] else "none"
+                return Reason("resources", f"needs {asked}, {left} free", f"It needs {asked}, with {left} free{where}.")
+        if needs.exclusive:
+            idle = sum(host.free == host.capacity for host in hosts)
+            return Reason(
+                "resources", "needs idle nodes", f"It needs nodes to itself, with {idle or 'none'} idle{where}."
+            )
+        message = f"{needs.total} are free{where}, but not together on the right nodes."
+        for kind, amount in need.amounts().items():
+            if amount and (room := sum(max(0, host.free.amounts()[kind]) // amount for host in hosts)) < count:
+                lack = f"they make up only {room} of its {count} tasks with" if room else "no node has"
+                are = "are" if kind != "memory" else "is"
+                there, each = describe_amount(kind, free[kind]), describe_amount(kind, amount)
+                message = f"{there} {are} free{where}, but {lack} {each}."
+                break
+        return Reason("fragmentation", "free resources are scattered", message)
+
+    def _held_back(self, request: Request) -> Reason | None:
+        """It fits today, but would delay another job."""
+        books, outlook = self._books, self._outlook
+        first = outlook.first.request if outlook.first else None
+        if first and first.id == request.id:
+            return None
+        for owner, pool, hold in outlook.holds_against(request, request.needs.total, with_first=True):
+            if request.time_limit > outlook.window(hold.start):
+                return self._would_delay(request, owner, f"room under the {_limit(pool)[1]}", hold.start)
+        if first and books.setup.policy is Policy.FIFO:
+            message = f"Job {first.id.job} is first in line, and the policy fifo lets no job pass it."
+            return Reason("jobs_ahead", f"behind job {first.id.job}", message)
+        if first and request.time_limit > self.window() and not books.nodes.place(request.needs, outlook.spare):
+            return self._would_delay(request, first, "the free resources", outlook.reservation.start)
+        return None
+
+    def _would_delay(self, request: Request, owner: Request, what: str, start: float) -> Reason:
+        if start == NEVER:
+            when = "It waits for jobs with no time limit, so it may need them at any moment."
+        else:
+            own = (
+                "has no time limit"
+                if request.time_limit == NEVER
+                else f"may run for {round_duration(request.time_limit)}"
+            )
+            when = f"It is due within {round_duration(start - self._outlook.now)}, and this job {own}."
+        job = owner.id.job
+        return Reason("reservation", f"would delay job {job}", f"Job {job} has a reservation on {what}. {when}")
+
+    def _reserved_from(self) -> str:
+        reservation = self._outlook.reservation
+        if reservation.start < NEVER:
+            return f"Its reservation starts within {round_duration(reservation.start - self._outlook.now)}."
+        endless = {unit.job for host in reservation.footprint for unit, (end, _) in host.held.items() if end == NEVER}
+        return f"No end is known for {_jobs(endless)}."
 
 
-def shortfall(shape: Shape, free: Mapping[str, Resources]) -> str:
-    """What a gang that fits idle nodes lacks on the busy ones."""
-    need, have = _total(shape).amounts(), _sum(free).amounts()
-    for kind, amount in need.items():
-        if amount > have[kind]:
-            left = f"only {describe_amount(kind, have[kind])}" if have[kind] > 0 else "none"
-            return f"It needs {describe_amount(kind, amount)}, with {left} free."
-    return f"It needs {_total(shape)}. That much is free, but split over the nodes in pieces too small for its tasks."
+def _limit(pool: Pool) -> tuple[str, str]:
+    return ("queue_max", "queue's maximum") if pool.user is None else ("user_limit", "user's limit")
 
 
-def _largest(need: Resources, capacity: Mapping[str, Resources]) -> str:
-    if need.gpus and not any(node.gpus for node in capacity.values()):
-        return "No node has a GPU: the largest size that fits is 0 GPUs."
-
-    def nearness(name: str) -> list[float]:
-        have = capacity[name].amounts()
-        return sorted(min(1, have[kind] / amount) for kind, amount in need.amounts().items() if amount)
-
-    name = max(capacity, key=nearness)
-    return f"The largest size that fits is {capacity[name]}, on node {name}."
-
-
-def _total(shape: Shape) -> Resources:
-    return sum((need * count for need, count in shape), Resources())
-
-
-def _sum(nodes: Mapping[str, Resources]) -> Resources:
-    return sum(nodes.values(), Resources())
+def _jobs(numbers: set[int]) -> str:
+    listed = ", ".join(map(str, sorted(numbers)[:5])) + (f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else "")
+    return f"job{'s' * (len(numbers) > 1)} {listed}"

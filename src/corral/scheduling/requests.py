@@ -1,18 +1,31 @@
 """The scheduler's vocabulary: what waits, what holds resources, and what should happen now."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from corral.model.indices import IndexSet
-from corral.model.resources import Resources
+from corral.model.resources import NOTHING, Resources
+
+NEVER = float("inf")  # the end of a job with no time limit
 
 Shape = tuple[tuple[Resources, int], ...]  # tasks that start together, as (each task's need, how many)
+Slots = tuple[tuple[str, Resources], ...]  # (node, need) for each task, in the order of the shape
+
+
+class Needs(NamedTuple):
+    shape: Shape
+    gpu_model: str | None = None
+    labels: tuple[tuple[str, str], ...] = ()
+    exclusive: bool = False  # no other job may share its nodes
+
+    @property
+    def total(self) -> Resources:
+        return sum((need * count for need, count in self.shape), NOTHING)
 
 
 class RequestId(NamedTuple):
     job: int
     role: str = ""  # set when the roles of a job start apart
-    element: int | None = None  # set when an array element waits by itself, for a retry
+    element: int | None = None  # set when an array element waits by itself, after an attempt
 
 
 class Unit(NamedTuple):
@@ -23,29 +36,41 @@ class Unit(NamedTuple):
     copy: int
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    """Units of one shape that wait. They start in the order of `copies`."""
+class Request(NamedTuple):
+    """Units with the same needs that wait. They start in the order of `copies`."""
 
     id: RequestId
-    shape: Shape
+    needs: Needs
     copies: IndexSet
+    user: str = ""
+    queue: str = ""
+    submitted_at: float = 0.0
+    time_limit: float = NEVER
     priority: int = 0
     max_running: int | None = None  # counts all running units of the job
 
 
-@dataclass(frozen=True, slots=True)
-class Allocation:
+class Allocation(NamedTuple):
     unit: Unit
-    slots: tuple[tuple[str, Resources], ...]  # (node, need) for each task, in the order of the shape
+    request: Request
+    slots: Slots
+    started_at: float
+    ends_at: float  # at the latest, as far as is known
+    leaving: bool = False  # it has been told to end
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Preemption(NamedTuple):
+    unit: Unit
+    claimant: Request
+
+
+class Plan(NamedTuple):
     starts: tuple[Allocation, ...] = ()
+    preemptions: tuple[Preemption, ...] = ()
+    held: tuple[tuple[RequestId, bool], ...] = ()  # whether each is now over its user's number of eligible jobs
 
 
-@dataclass(frozen=True, slots=True)
-class Reason:
+class Reason(NamedTuple):
     code: str
+    brief: str  # a few words, for a list
     message: str

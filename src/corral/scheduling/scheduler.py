@@ -1,107 +1,91 @@
-"""The scheduler: strict priority order, and the oldest job first among equals."""
+"""The scheduler. The live server, the forecast and the simulator all run this one object."""
 
-import bisect
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping
 
-from corral.model.resources import Node, Resources
-from corral.scheduling import reasons
-from corral.scheduling.placement import place
-from corral.scheduling.requests import Allocation, Plan, Reason, Request, RequestId, Shape, Unit
+from corral.model.resources import Resources
+from corral.scheduling import misfits
+from corral.scheduling.books import Books, Setup
+from corral.scheduling.outlook import Outlook
+from corral.scheduling.planning import Pass
+from corral.scheduling.reasons import Reasons
+from corral.scheduling.requests import Allocation, Needs, Plan, Request, RequestId, Unit
+from corral.scheduling.reservations import Timetable
+from corral.scheduling.shares import Usage
 
-Rank = tuple[int, int, str, int]
+__all__ = ["Scheduler", "Setup"]
 
 
 class Scheduler:
-    """Holds what waits and what runs. `submit` and `occupy` replace an entry with the same id."""
+    """`submit` and `occupy` replace an entry with the same id. Nothing is decided until `plan`."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        self._capacity = {node.name: node.capacity for node in nodes}
-        self._free = dict(self._capacity)
-        self._requests: dict[RequestId, Request] = {}
-        self._order: list[tuple[Rank, RequestId]] = []
-        self._allocations: dict[Unit, Allocation] = {}
-        self._running: Counter[int] = Counter()
-        self._blocker: Request | None = None
+    def __init__(self, setup: Setup, usage: Mapping[str, Usage] | None = None) -> None:
+        self.books = Books(setup, usage or {})
+        self._timetable = Timetable(self.books.nodes)
+
+    def configure(self, setup: Setup) -> None:
+        """Change nodes, queues or the policy. What runs goes on, and reservations are made anew."""
+        old = self.books
+        for unit in list(old.claims):  # the next plan claims the same room again, if it may
+            old.put_back(unit)
+        books = Books(setup, old.shares.usage)
+        books.touched, books.shares.unsaved = old.touched, old.shares.unsaved
+        for allocation in old.allocations.values():
+            books.occupy(allocation)
+        for requests in old.requests.values():
+            for request in requests.values():
+                books.add(request)
+        self.books, self._timetable = books, Timetable(books.nodes)
 
     def submit(self, request: Request) -> None:
-        self.withdraw(request.id)
-        self._requests[request.id] = request
-        bisect.insort(self._order, (_rank(request), request.id))
+        books = self.books
+        for unit in self._claims_of(request.id):
+            if unit.copy in request.copies:
+                request = request._replace(copies=request.copies.without(unit.copy))
+            else:
+                books.release(unit)
+        if not request.copies:
+            books.remove(request.id)
+            return
+        for promised in [books.first, *books.holders] if books.request(request.id) is None else ():
+            if promised and (other := books.request(promised)) and request.priority > other.priority:
+                books.end_promises(promised)  # only a higher priority reopens the question of who comes first
+        books.add(request)
 
     def withdraw(self, request_id: RequestId) -> None:
-        if request := self._requests.pop(request_id, None):
-            del self._order[bisect.bisect_left(self._order, (_rank(request), request_id))]
+        for unit in self._claims_of(request_id):
+            self.books.release(unit)
+        self.books.remove(request_id)
+        self.books.end_promises(request_id)
 
     def occupy(self, allocation: Allocation) -> None:
-        self.release(allocation.unit)
-        self._allocations[allocation.unit] = allocation
-        self._running[allocation.unit.job] += 1
-        self._count(allocation, -1)
+        self.books.occupy(allocation)
 
     def release(self, unit: Unit) -> None:
-        if allocation := self._allocations.pop(unit, None):
-            self._running[unit.job] -= 1
-            if not self._running[unit.job]:
-                del self._running[unit.job]
-            self._count(allocation, +1)
+        self.books.release(unit)
 
     def plan(self, now: float) -> Plan:
-        """Start all that can start. The starts count as running from here on."""
-        starts = []
-        position, self._blocker = 0, None
-        while position < len(self._order):
-            request = self._requests[self._order[position][1]]
-            if self._capped(request):
-                position += 1
-            elif slots := place(request.shape, self._free):
-                starts.append(self._start(request, slots))
-            elif self.misfit(request.shape):  # the nodes have shrunk since it was accepted: it must not block others
-                position += 1
-            else:
-                self._blocker = request
-                break
-        return Plan(tuple(starts))
+        """From here on the starts count as running, and the preempted as leaving."""
+        books = self.books
+        books.shares.settle(now)
+        planned = Pass(books, self._timetable, now)
+        planned.run()
+        books.shares.settle(now)
+        held = tuple((one, bool((r := books.request(one)) and books.is_held(r))) for one in books.touched)
+        books.touched.clear()
+        return Plan(tuple(planned.starts), tuple(planned.preemptions), held)
 
-    def misfit(self, shape: Shape) -> str | None:
-        return reasons.misfit(shape, self._capacity)
+    def misfit(self, needs: Needs, queue: str) -> str | None:
+        """Why this could never start. It reads only what never changes, so any thread may ask."""
+        return misfits.explain(self.books.idle, self.books.queue(queue), needs)
 
-    def explain(self, request: Request) -> Reason | None:
-        """Why the request waits, or would wait if it were submitted. None if it can start."""
-        if self._capped(request):
-            return Reason("array_limit", f"The array runs at most {request.max_running} at a time.")
-        if misfit := self.misfit(request.shape):
-            return Reason("too_large", misfit)
-        if place(request.shape, self._free) is None:
-            return Reason("resources", reasons.shortfall(request.shape, self._free))
-        if self._blocker and _rank(self._blocker) < _rank(request):
-            return Reason("jobs_ahead", f"Job {self._blocker.id.job} is ahead of it, and waits for resources.")
-        return None
+    def reasons(self, now: float) -> Reasons:
+        """Valid until the next change."""
+        return Reasons(self.books, Outlook(self.books, self._timetable, now))
 
     def free(self, node: str) -> Resources:
-        return self._free[node]
+        """What no running task holds."""
+        host = self.books.nodes.by_name[node]
+        return sum((host.held[unit][1] for unit in self.books.claims if unit in host.held), host.free)
 
-    def _capped(self, request: Request) -> bool:
-        return request.max_running is not None and self._running[request.id.job] >= request.max_running
-
-    def _start(self, request: Request, slots: tuple[tuple[str, Resources], ...]) -> Allocation:
-        copy = request.copies.first()
-        if rest := request.copies.without(copy):
-            self._requests[request.id] = replace(request, copies=rest)
-        else:
-            self.withdraw(request.id)
-        allocation = Allocation(Unit(request.id.job, request.id.role, copy), slots)
-        self.occupy(allocation)
-        return allocation
-
-    def _count(self, allocation: Allocation, sign: int) -> None:
-        for node, need in allocation.slots:
-            if node in self._free:  # a task may outlive its node's entry in the settings
-                self._free[node] += need * sign
-
-
-def _rank(request: Request) -> Rank:
-    # An element that waits for a retry goes before the rest of its array.
-    job, role, element = request.id
-    return -request.priority, job, role, 2**62 if element is None else element
+    def _claims_of(self, request_id: RequestId) -> list[Unit]:
+        return [unit for unit, claim in self.books.claims.items() if claim.request.id == request_id]

@@ -1,21 +1,26 @@
 """From a submit to the jobs that it means, or to a refusal that names every fault."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from corral import formats
 from corral.backends.protocol import Backend
-from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.errors import Refusal, quoted
 from corral.model.job import JobId
-from corral.model.quantities import counted, format_duration
-from corral.model.resources import Queue
+from corral.model.quantities import counted
 from corral.model.spec import MAX_NAME_LENGTH, JobSpec, Origin, Role
-from corral.scheduling.scheduler import Scheduler
-from corral.service import demands
+from corral.service import demands, environment
 from corral.service.options import Options, Overlay
+from corral.service.site import Site
 
 MAX_JOBS = 1000  # in one submit
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    admin: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +46,12 @@ class Admitted:
 
 
 class Admission:
-    """Reads nothing that the control loop changes, so any thread may run it."""
+    """Reads only what the control loop replaces whole, so any thread may run it."""
 
-    def __init__(
-        self, queues: Sequence[Queue], scheduler: Scheduler, backend: Backend, resolve: Callable[[str], JobId]
-    ) -> None:
-        self._queues = {queue.name: queue for queue in queues}
-        self._scheduler, self._backend, self._resolve = scheduler, backend, resolve
+    def __init__(self, site: Site, backend: Backend, resolve: Callable[[str], JobId]) -> None:
+        self._site, self._backend, self._resolve = site, backend, resolve
 
-    def admit(self, submission: Submission) -> tuple[list[Admitted], list[str]]:
+    def admit(self, caller: Caller, submission: Submission) -> tuple[list[Admitted], list[str]]:
         """The jobs, and the warnings. One bad file refuses them all."""
         overlay = Overlay(submission.options)
         _check_form(submission)
@@ -63,44 +65,43 @@ class Admission:
             except Refusal as refusal:
                 faults.append(place + str(refusal))
                 continue
-            admitted.append(Admitted(replace(spec, after=tuple(map(str, after))), after, origin))
-            if any("CUDA_VISIBLE_DEVICES" in role.env for role in spec.roles):
-                warnings.append(f"{place}CUDA_VISIBLE_DEVICES is ignored: Corral sets it. Ask for GPUs with --gpus.")
+            warnings += (place + warning for warning in _warnings(spec, caller))
+            priority = spec.priority if caller.admin else min(0, spec.priority)
+            admitted.append(Admitted(replace(spec, after=tuple(map(str, after)), priority=priority), after, origin))
         if faults:
             raise Refusal("\n".join(faults))
         return admitted, warnings
 
     def _settle(self, spec: JobSpec, origin: Origin) -> JobSpec:
-        queue = self._queue(spec.queue)
-        limit = spec.time_limit or queue.default_time or queue.max_time
-        if limit and queue.max_time and limit > queue.max_time:
-            raise Refusal(
-                f"The time limit of {format_duration(limit)} is over the {format_duration(queue.max_time)} "
-                f"that queue {queue.name} allows."
-            )
+        # OpenPAI files say "default", whatever the site calls that queue.
+        queue = self._site.queue(None if spec.queue == "default" and "default" not in self._site.queues else spec.queue)
+        limit = queue.time_limit(spec.time_limit)
         if spec.array and not spec.gang:
             raise Refusal("An array needs a job whose tasks start together, and this one turns the gang off.")
         if spec.volumes:
             names = ", ".join(map(quoted, spec.volumes))
             raise Refusal(f"The job needs the storage {names}, and this server has none. Take it out of the file.")
-        misfits = map(self._scheduler.misfit, demands.shapes(spec).values())
+        misfits = (self._site.scheduler.misfit(needs, queue.name) for needs in demands.needs(spec).values())
         if fault := self._backend.refusal(spec) or next(filter(None, misfits), None):
             raise Refusal(fault)
         return replace(spec, name=spec.name or _default_name(spec, origin), queue=queue.name, time_limit=limit)
-
-    def _queue(self, name: str | None) -> Queue:
-        if name in self._queues:
-            return self._queues[name]
-        if name is None or name == "default":  # OpenPAI files name it so, whatever the site calls it
-            return next(queue for queue in self._queues.values() if queue.default)
-        known = ", ".join(self._queues)
-        raise Refusal(f"There is no queue {quoted(name)}.{did_you_mean(name, self._queues)} The queues are: {known}.")
 
     def _dependency(self, reference: str) -> JobId:
         try:
             return self._resolve(reference)
         except Refusal as refusal:
             raise Refusal(f"It cannot run after {quoted(reference)}. {refusal}") from None
+
+
+def _warnings(spec: JobSpec, caller: Caller) -> Iterator[str]:
+    for name in sorted({name for role in spec.roles for name in role.env if environment.is_reserved(name)}):
+        yield f"{name} is ignored: Corral sets it." + " Ask for GPUs with --gpus." * name.startswith("CUDA")
+    if spec.priority > 0 and not caller.admin:
+        yield "Only an admin can raise a priority, so it counts as 0. To order your own jobs, lower the others."
+    if spec.gpu_model and not spec.total.gpus:
+        yield "The GPU model has no effect, since the job asks for no GPU."
+    if JobId.parse(spec.name or ""):
+        yield f"The name {spec.name} reads as a job's number, so commands will not find the job by it."
 
 
 def _check_form(submission: Submission) -> None:

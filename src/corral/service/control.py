@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from corral.backends.protocol import Backend, GangLaunch
@@ -14,8 +15,10 @@ from corral.model import lifecycle
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.events import Effect, Forget, Launch, Order, TaskEnded, TaskEvent, Tell
 from corral.model.job import Cause, Exit
+from corral.service.dispatch import Dispatch
 from corral.service.launches import Launches
 from corral.service.ledger import Ledger
+from corral.service.site import Site
 from corral.store.writer import Changes, Writer
 
 log = logging.getLogger(__name__)
@@ -29,8 +32,10 @@ Action = GangLaunch | Tell | Forget | TaskEnded
 
 
 class Control:
-    def __init__(self, ledger: Ledger, writer: Writer, backend: Backend, launches: Launches) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, site: Site, writer: Writer, backend: Backend, launches: Launches) -> None:
+        self.ledger, self._site = ledger, site
+        self.dispatch = Dispatch(ledger, site.scheduler, backend)
+        self.commits = 0
         self.closing = False
         self._writer, self._backend, self._launches = writer, backend, launches
         self._thread = ThreadPoolExecutor(1, "commit")
@@ -45,13 +50,12 @@ class Control:
         """Compare the store with the backend, and repeat whatever the last server may have left undone."""
         unlaunched = await self._backend.open(list(self.ledger.live.values()), self._report)
         for job in [job for job in self.ledger.jobs.values() if job.live_tasks]:
-            order = lifecycle.standing_order(job)
-            missing = tuple(task for task in job.live_tasks if task.key in unlaunched)
-            if order is Order.STOP:
-                self._reports += [TaskEnded(task.key, Exit(time.time(), Cause.STOPPED)) for task in missing]
-            elif missing:
-                self._act(self._prepare([Launch(missing)]))
-            self._act([Tell(order, tuple(task.key for task in job.live_tasks))])
+            missing = [task for task in job.live_tasks if task.key in unlaunched]
+            wanted = tuple(task for task in missing if lifecycle.standing_order(job, task) is not Order.STOP)
+            self._reports += [
+                TaskEnded(task.key, Exit(time.time(), Cause.STOPPED)) for task in missing if task not in wanted
+            ]
+            self._act(self._prepare([*([Launch(wanted)] if wanted else []), *lifecycle.standing_orders(job)]))
         await self._round()
 
     async def run(self) -> None:
@@ -98,7 +102,12 @@ class Control:
             self._wake_in(START_DELAY)
 
     def _wake_in(self, seconds: float) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._wake.set)
+        """One timer serves all: each round asks again for what it still needs."""
+        loop = asyncio.get_running_loop()
+        if self._timer is None or loop.time() + seconds < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_later(seconds, self._wake.set)
 
     async def _round(self) -> None:
         if self._timer:
@@ -115,15 +124,19 @@ class Control:
                 results.append((future, change(now)))
             except Refusal as refusal:
                 _answer(future.set_exception, refusal)
-        self.ledger.schedule(now)
+        if (again := self.dispatch.run(now)) is not None:
+            self._wake_in(again - now)
 
-        changes = self.ledger.changes()
+        usage, adjustments = self._site.unsaved()
+        changes = replace(self.ledger.changes(), usage=usage, adjustments=adjustments)
         try:
             actions = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, changes)
         except StorageFailure as failure:
             self._fail(failure, reports, [future for future, _ in results])
             return
         self.ledger.confirm()
+        self._site.confirm()
+        self.commits += bool(changes)
         self._act(actions)
         for future, result in results:
             _answer(future.set_result, result)
@@ -132,7 +145,7 @@ class Control:
 
     def _commit(self, changes: Changes) -> list[Action]:
         """Runs in the commit thread. The ledger stands still meanwhile, since only `_round` changes it."""
-        if changes.jobs:
+        if changes:
             self._writer.commit(changes)
             if self._failing:
                 self._failing = False
@@ -144,6 +157,7 @@ class Control:
             self._failing = True
             log.error("%s Tasks that run go on, and nothing new starts meanwhile.", failure)
         self.ledger.undo()
+        self._site.undo()
         self._reports[:0] = reports
         for future in futures:
             _answer(future.set_exception, StorageFailure(*failure.args))

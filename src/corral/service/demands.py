@@ -1,58 +1,93 @@
 """A job in the scheduler's terms: what it waits for, and what it holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from corral.model import lifecycle
 from corral.model.indices import IndexSet
 from corral.model.job import Job, JobId, Task
 from corral.model.spec import JobSpec, Role
-from corral.scheduling.requests import Allocation, Request, RequestId, Shape, Unit
+from corral.scheduling.requests import NEVER, Allocation, Needs, Request, RequestId, Unit
 
 
-def shapes(spec: JobSpec) -> dict[str, Shape]:
+def needs(spec: JobSpec) -> dict[str, Needs]:
     """What must fit at once, by the role in its `RequestId`."""
     if spec.gang:
-        return {"": tuple((role.resources, role.replicas) for role in spec.roles)}
-    return {role.name: ((role.resources, 1),) for role in spec.roles}
+        shapes = {"": tuple((role.resources, role.replicas) for role in spec.roles)}
+    else:
+        shapes = {role.name: ((role.resources, 1),) for role in spec.roles}
+    labels = tuple(sorted(spec.node_labels.items()))
+    return {role: Needs(shape, spec.gpu_model, labels, spec.exclusive) for role, shape in shapes.items()}
 
 
 def requests(job: Job) -> list[Request]:
-    if not lifecycle.wants_resources(job):
-        return []
-    spec, found = job.spec, []
-    for role, shape in shapes(spec).items():
+    return requests_once_free(job) if lifecycle.wants_resources(job) else []
+
+
+def requests_once_free(job: Job) -> list[Request]:
+    """What the job asks for when nothing else holds it back."""
+    found = []
+    for role, needed in needs(job.spec).items():
         if role:
-            copies = lifecycle.unplaced(job, spec.role(role))
+            copies = lifecycle.unplaced(job, job.spec.role(role))
         else:
             copies = job.array.waiting if job.array else IndexSet.of([job.id.element or 0])
         if copies:
-            request_id = RequestId(job.id.number, role, job.id.element)
-            found.append(
-                Request(request_id, shape, copies, spec.priority, spec.array.max_running if spec.array else None)
-            )
+            found.append(_request(job, role, needed, copies))
     return found
 
 
-def allocations(job: Job, changed: Iterable[Task]) -> list[Allocation]:
-    """The allocations that the changed tasks belong to. One with no slots has ended."""
-    needs = {role.name: role.resources for role in job.spec.roles}
+def _request(job: Job, role: str, needed: Needs, copies: IndexSet) -> Request:
+    spec = job.spec
+    return Request(
+        RequestId(job.id.number, role, job.id.element),
+        needed,
+        copies,
+        job.user,
+        job.queue,
+        job.submitted_at,
+        spec.time_limit or NEVER,
+        spec.priority,
+        spec.array.max_running if spec.array else None,
+    )
 
-    def allocation(role: str, copy: int, tasks: Iterable[Task]) -> Allocation:
-        slots = tuple((task.placement.node, needs[task.key.role]) for task in tasks if task.exit is None)
-        return Allocation(Unit(job.id.number, role, copy), slots)
 
+def unit_of(job: Job, task: Task) -> Unit:
     if job.spec.gang:
-        return [allocation("", job.id.element or 0, job.tasks)]
-    latest = {task.key.label: task for task in job.tasks}
-    return [allocation(task.key.role, task.key.index, filter(None, [latest.get(task.key.label)])) for task in changed]
+        return Unit(job.id.number, "", job.id.element or 0)
+    return Unit(job.id.number, task.key.role, task.key.index)
 
 
-def started_tasks(spec: JobSpec, start: Allocation) -> tuple[JobId, list[tuple[Role, int, str]]]:
-    """Whose start this is, and the role, index and node of each of its tasks."""
-    unit = start.unit
-    if unit.role:
-        tasks = [(spec.role(unit.role), unit.copy)]
+def allocations(job: Job, changed: Iterable[Task], grace: float) -> dict[Unit, Allocation | None]:
+    """The units that the changed tasks belong to, each with what it holds now."""
+    members: dict[Unit, list[Task]] = {unit_of(job, task): [] for task in changed}
+    if job.spec.gang:
+        members = dict.fromkeys(members, job.live_tasks)
+    else:
+        for task in job.live_tasks:
+            members.get(unit_of(job, task), []).append(task)
+    return {unit: _allocation(job, unit, tasks, grace) if tasks else None for unit, tasks in members.items()}
+
+
+def _allocation(job: Job, unit: Unit, tasks: Sequence[Task], grace: float) -> Allocation:
+    attempt, first = job.attempts[-1], tasks[0]
+    sizes = {role.name: role.resources for role in job.spec.roles}
+    request = _request(job, unit.role, needs(job.spec)[unit.role], IndexSet())
+    ends_at = NEVER if job.suspended else first.placed_at + request.time_limit + attempt.suspended_for
+    told_at = first.preempted_at or (attempt.outcome.exit.at if attempt.outcome else None)
+    slots = tuple([(task.placement.node, sizes[task.key.role]) for task in tasks])
+    if told_at is None:
+        return Allocation(unit, request, slots, first.placed_at, ends_at)
+    return Allocation(unit, request, slots, first.placed_at, min(ends_at, told_at + grace), leaving=True)
+
+
+def job_of(spec: JobSpec, unit: Unit) -> JobId:
+    return JobId(unit.job, unit.copy if spec.array else None)
+
+
+def started_tasks(spec: JobSpec, start: Allocation) -> list[tuple[Role, int, str]]:
+    """The role, index and node of each task."""
+    if start.unit.role:
+        tasks = [(spec.role(start.unit.role), start.unit.copy)]
     else:
         tasks = [(role, index) for role in spec.roles for index in range(role.replicas)]
-    placed = [(role, index, node) for (role, index), (node, _) in zip(tasks, start.slots, strict=True)]
-    return JobId(unit.job, unit.copy if spec.array else None), placed
+    return [(role, index, node) for (role, index), (node, _) in zip(tasks, start.slots, strict=True)]

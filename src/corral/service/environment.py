@@ -1,11 +1,20 @@
 """The variables that tell a task who it is and where its peers are."""
 
+import re
 from collections.abc import Mapping
 
 from corral.model.job import Job, Task
 
 # What a job that submits another job must not hand down to it.
 _TASK_PREFIXES = ("CORRAL_PEER", "CORRAL_PORT", "CORRAL_ARRAY_INDEX", "PAI_", "PET_")
+_RESERVED = re.compile(
+    r"CUDA_VISIBLE_DEVICES|CORRAL_(JOB_ID|JOB_NAME|JOB_HOME|CLAIM|ATTEMPT|ARRAY_INDEX|ROLE|INDEX|NODE|PORT.*|PEER.*)"
+)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a job's own `env` may not set it."""
+    return _RESERVED.fullmatch(name) is not None
 
 
 def inherited(environment: Mapping[str, str]) -> dict[str, str]:

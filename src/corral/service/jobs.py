@@ -2,38 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from corral.backends.protocol import Backend
 from corral.diagnosis.rules import Diagnosis, diagnose
-from corral.model import lifecycle
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.events import Command, Order, Stop
-from corral.model.job import Job, JobId, Outcome, State, Task
-from corral.model.resources import Node, Resources
+from corral.model.job import Job, JobId, Outcome, State
 from corral.model.spec import JobSpec, Origin
-from corral.scheduling.requests import Reason
-from corral.scheduling.scheduler import Scheduler
-from corral.service import demands
-from corral.service.admission import Admission, Submission
+from corral.service.admission import Admission, Admitted, Caller, Submission
 from corral.service.control import Control
 from corral.service.directory import Directory
+from corral.service.explanations import Explanations, Prospect
+from corral.service.site import Site
 from corral.store.reader import JobFilter, Reader
 from corral.store.writer import Receipt
 
-__all__ = ["JobService", "NodeUse", "Reason"]
-
 RECENT = 24 * 3600  # how long a job that has ended stays in the usual listing
-_LAST_IN_LINE = 2**62  # the number under which a job is previewed
-
-
-@dataclass(frozen=True, slots=True)
-class NodeUse:
-    node: Node
-    free: Resources
-    tasks: tuple[Task, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,26 +29,28 @@ class JobService:
     control: Control
     directory: Directory
     admission: Admission
-    scheduler: Scheduler
+    explanations: Explanations
+    site: Site
     backend: Backend
     reader: Reader
     notices: Callable[[], list[str]]  # what every submitter should know about the server
 
-    async def submit(self, user: str, submission: Submission, key: str | None) -> tuple[list[Job], list[str]]:
+    async def submit(self, caller: Caller, submission: Submission, key: str | None) -> tuple[list[Job], list[str]]:
         """All the jobs or none. A second submit with the same key returns the jobs of the first."""
-        ledger = self.control.ledger
+        ledger, user = self.control.ledger, caller.name
 
         def earlier() -> list[int]:
             return (ledger.uncommitted_with(user, key) or self.reader.submitted_with(user, key)) if key else []
 
         def add(now: float) -> list[int]:
-            return earlier() or [
-                ledger.add(one.spec, user, one.after, Receipt(one.origin, key), now) for one in admitted
-            ]
+            if numbers := earlier():
+                return numbers
+            self._check_queues(user, admitted)
+            return [ledger.add(one.spec, user, one.after, Receipt(one.origin, key), now) for one in admitted]
 
         warnings: list[str] = []
         try:
-            admitted, warnings = await asyncio.to_thread(self.admission.admit, submission)
+            admitted, warnings = await asyncio.to_thread(self.admission.admit, caller, submission)
         except Refusal:
             # A repeat must not be refused for what the first did, such as making the name in --after ambiguous.
             if not (numbers := await self.control.call(lambda _: earlier())):
@@ -69,23 +59,31 @@ class JobService:
             numbers = await self.control.call(add)
         return [await self.directory.get(JobId(number)) for number in numbers], warnings + self.notices()
 
-    async def preview(self, user: str, submission: Submission) -> tuple[list[tuple[JobSpec, Reason | None]], list[str]]:
-        """What `submit` would accept, and why each job would wait."""
-        admitted, warnings = await asyncio.to_thread(self.admission.admit, submission)
-        previews = []
+    async def preview(self, caller: Caller, submission: Submission) -> tuple[list[tuple[JobSpec, Prospect]], list[str]]:
+        """What `submit` would accept, and when each job would start."""
+        admitted, warnings = await asyncio.to_thread(self.admission.admit, caller, submission)
+        self._check_queues(caller.name, admitted)
+        prospects = await self.explanations.preview(caller.name, admitted)
+        return list(zip((one.spec for one in admitted), prospects, strict=True)), warnings + self.notices()
+
+    def _check_queues(self, user: str, admitted: Sequence[Admitted]) -> None:
+        """On the loop, so that submits which race cannot pass a limit together."""
+        more: Counter[str] = Counter()
         for one in admitted:
-            after = [other for other in one.after if (await self.directory.get(other)).state is not State.SUCCEEDED]
-            job = lifecycle.submitted(_LAST_IN_LINE, one.spec, user, time.time(), tuple(after))
-            previews.append((one.spec, self.reason(job)))
-        return previews, warnings + self.notices()
+            more[one.spec.queue or ""] += len(one.spec.array.indices) if one.spec.array else 1
+        for name, count in more.items():
+            if refusal := self.site.queue(name).refusal(user, self.control.ledger.unfinished[name, user], count):
+                raise Refusal(refusal)
 
     async def listing(
-        self, states: list[State], everything: bool, array: str | None, before: int | None, limit: int
+        self, states: list[State], since: float | None, array: str | None, before: int | None, limit: int
     ) -> list[Job]:
-        """Unfinished and recent jobs, the newest first. With `array`, its elements that have a record."""
+        """The newest first, without those that ended before `since`. With `array`, its elements that have a record."""
         number = None if array is None else (await self.directory.get(array)).id.number
-        since = None if everything or array else time.time() - RECENT
-        return await asyncio.to_thread(self.reader.listing, JobFilter(states, since, number, before, limit))
+        since = time.time() - RECENT if since is None and array is None else since
+        found = await asyncio.to_thread(self.reader.listing, JobFilter(states, since or None, number, before, limit))
+        # The stored rows come without tasks, which the reason of a job that is no gang depends on.
+        return [job if job.spec.gang else self.control.ledger.committed(job.id) or job for job in found]
 
     async def origin(self, job: Job) -> Origin:
         return await asyncio.to_thread(self.reader.origin, job.id.number)
@@ -100,37 +98,34 @@ class JobService:
                     changed.clear()
         return job
 
-    async def command(self, reference: str, kind: type[Command]) -> Job:
-        job_id = (await self.directory.get(reference)).id
-        try:
-            await self.control.call(lambda now: self.control.ledger.command(job_id, kind(now)))
-        except StorageFailure:
-            # The job may be what fills the disk. Its tasks' exit records will tell of the stop when commits work.
-            keys = [key for key in self.control.ledger.live if job_id in (key.job, JobId(key.job.number))]
-            job = await self.directory.get(job_id)
-            for key in keys if kind is Stop else ():
-                self.backend.tell(key, Order.STOP)
-            if kind is not Stop or not keys or job.array:
-                raise
-        return await self.directory.get(job_id)
+    async def command(self, references: Sequence[str], kind: type[Command]) -> tuple[list[Job], list[Refusal]]:
+        """All in one commit, so that stopping one job does not start the next. A refusal spares no other job."""
+        ledger, refusals = self.control.ledger, list[Refusal]()
+        found: list[JobId] = []
+        for reference in references:
+            try:
+                found.append((await self.directory.get(reference)).id)
+            except Refusal as refusal:
+                refusals.append(refusal)
 
-    def reason(self, job: Job) -> Reason | None:
-        """Why the job waits."""
-        if job.state is State.HELD and job.suspended:
-            return Reason("suspended", f"It was suspended. Release it with: corral resume {job.id}")
-        if job.state is State.HELD:
-            others = ", ".join(map(str, job.waiting_for))
-            return Reason("dependency", f"It waits for job{'s' * (len(job.waiting_for) > 1)} {others} to succeed.")
-        if job.state is State.PENDING:
-            return next(filter(None, map(self.scheduler.explain, demands.requests(job))), None)
-        return None
+        def apply(now: float) -> None:
+            for job_id in list(found):
+                try:
+                    ledger.command(job_id, kind(now))
+                except Refusal as refusal:
+                    refusals.append(refusal)
+                    found.remove(job_id)
+
+        try:
+            await self.control.call(apply)
+        except StorageFailure:
+            # A job may be what fills the disk. Its tasks' exit records will tell of the stop when commits work.
+            keys = [key for key in ledger.live if kind is Stop and {key.job, JobId(key.job.number)} & set(found)]
+            for key in keys:
+                self.backend.tell(key, Order.STOP)
+            if not set(found) <= {key.job for key in keys}:
+                raise
+        return [await self.directory.get(job_id) for job_id in found], refusals
 
     def diagnosis(self, job: Job, outcome: Outcome | None) -> Diagnosis | None:
         return diagnose(job.spec, outcome, job.array.worst[0] if job.array and job.array.worst else None)
-
-    def nodes(self) -> list[NodeUse]:
-        tasks = self.control.ledger.live.values()
-        return [
-            NodeUse(node, self.scheduler.free(node.name), tuple(t for t in tasks if t.placement.node == node.name))
-            for node in self.backend.nodes
-        ]

@@ -29,7 +29,7 @@ class Launches:
             else:  # tasks that start apart cannot meet, so each is a world of its own
                 env = environment.for_pytorch(task, task, 0, 1)
             env |= formats.task_variables(job, task)
-            env |= {name: spec.reveal(value) for name, value in role.env.items()}
+            env |= {name: spec.reveal(value) for name, value in role.env.items() if not environment.is_reserved(name)}
             env |= environment.of_task(task)
             script = None if role.script is None else spec.reveal(role.script)
             return TaskLaunch(task.key, task.placement, role.command, script, env, self._logs.path(task.key))
@@ -38,5 +38,11 @@ class Launches:
         shared.setdefault("PATH", os.environ.get("PATH", os.defpath))
         shared |= formats.job_variables(job, origin.folder) | environment.of_job(job)
         return GangLaunch(
-            tuple(map(launch, tasks)), shared, origin.folder, origin.umask, spec.time_limit, self._stop_grace
+            tuple(map(launch, tasks)),
+            shared,
+            origin.folder,
+            origin.umask,
+            origin.open_files,
+            spec.time_limit,
+            self._stop_grace,
         )

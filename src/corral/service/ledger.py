@@ -1,40 +1,34 @@
 """The unfinished jobs in memory, and the changes to them that are not committed yet.
 
-Every change goes through `_replace`, which derives the scheduler's and the backend's books from the job. So loading
-after a restart and undoing after a failed commit need no code of their own.
+Every change goes through `_replace`, which derives all other books from the job. So loading after a restart and
+undoing after a failed commit need no code of their own.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 
-from corral.backends.protocol import Backend, Exhausted
 from corral.model import arrays, lifecycle
-from corral.model.events import Command, DependencyEnded, Effect, Event, Forget, Placed, PlacementFailed, TaskEvent
-from corral.model.job import Job, JobId, Placement, Task, TaskKey
+from corral.model.events import Command, DependencyEnded, Effect, Event, Forget, TaskEvent
+from corral.model.job import Job, JobId, Task, TaskKey
 from corral.model.spec import JobSpec
-from corral.scheduling.requests import Allocation
-from corral.scheduling.scheduler import Scheduler
-from corral.service import demands
+from corral.service.holdings import Holdings, differing
 from corral.store.writer import Changes, Receipt
 
 
 class Ledger:
     def __init__(
-        self,
-        scheduler: Scheduler,
-        backend: Backend,
-        stored: Callable[[JobId], Job | None],
-        unfinished: Iterable[Job],
-        last_job: int,
+        self, holdings: Holdings, stored: Callable[[JobId], Job | None], unfinished: Iterable[Job], last_job: int
     ) -> None:
-        self._scheduler, self._backend, self._stored = scheduler, backend, stored
+        self._holdings, self._stored = holdings, stored
         self.jobs: dict[JobId, Job] = {}
-        self.live: dict[TaskKey, Task] = {}
+        self.live = holdings.live
+        self.unfinished: Counter[tuple[str, str]] = Counter()  # by queue and user
+        self.pausing: dict[JobId, float] = {}  # until when each waits before a retry
         self._elements: defaultdict[int, set[JobId]] = defaultdict(set)
         self._dependents: defaultdict[int, set[JobId]] = defaultdict(set)
         self._last_job = last_job
-        for job in unfinished:
-            self._replace(None, job)
+        for job in sorted(unfinished, key=lambda job: (job.attempt.started_at if job.attempt else 0, job.id.number)):
+            self._replace(None, job)  # the oldest first, since a guarantee goes to the oldest
         self._begin()
 
     def _begin(self) -> None:
@@ -66,12 +60,12 @@ class Ledger:
         self._put(job)
         for dependency in after:
             if (other := self.find(dependency)) and other.state.final:
-                self._apply(job.id, DependencyEnded(now, dependency, other.state))
+                self.apply(job.id, DependencyEnded(now, dependency, other.state))
         return job.id.number
 
     def report(self, event: TaskEvent) -> None:
         if event.key.job in self.jobs:
-            self._apply(event.key.job, event)
+            self.apply(event.key.job, event)
         else:
             self.effects.append(Forget(event.key))
 
@@ -82,18 +76,20 @@ class Ledger:
         if job.state.final:
             lifecycle.apply(job, command)  # changes nothing, but may refuse
             return
-        self._apply(job_id, command)
+        self.apply(job_id, command)
         for element in sorted(self._elements.get(job_id.number, ())) if job.array else ():
             if not self.jobs[element].stop_requested and not self.jobs[element].state.final:
-                self._apply(element, command)
+                self.apply(element, command)
 
-    def schedule(self, now: float) -> None:
-        again = True
-        while again:  # a start that fails gives its resources back
-            groups: defaultdict[JobId, list[Allocation]] = defaultdict(list)
-            for start in self._scheduler.plan(now).starts:
-                groups[demands.started_tasks(self.jobs[JobId(start.unit.job)].spec, start)[0]].append(start)
-            again = not all([self._start(job_id, starts, now) for job_id, starts in groups.items()])  # noqa: C419
+    def apply(self, job_id: JobId, event: Event) -> None:
+        """Apply an event, and all that follows from it for the jobs that wait on this one."""
+        work = deque([(job_id, event)])
+        while work:
+            for ended in self._step(*work.popleft()):
+                for dependent in sorted(self._dependents.get(ended.number, ()), key=lambda one: one.number):
+                    for dependency in self.jobs[dependent].waiting_for:
+                        if ended in (dependency, JobId(dependency.number)) and (other := self.find(dependency)):
+                            work.append((dependent, DependencyEnded(event.at, dependency, other.state)))
 
     def changes(self) -> Changes:
         jobs = [(before, self.jobs[job_id]) for job_id, before in self._before.items()]
@@ -115,33 +111,6 @@ class Ledger:
         self._last_job = self._last_committed_job
         self._begin()
 
-    def _start(self, job_id: JobId, starts: list[Allocation], now: float) -> bool:
-        spec = self.jobs[JobId(job_id.number)].spec
-        placed: list[tuple[str, int, Placement]] = []
-        try:
-            for start in starts:
-                for position, (role, index, node) in enumerate(demands.started_tasks(spec, start)[1]):
-                    placed.append((role.name, index, self._backend.assign(node, role, leader=position == 0)))
-        except Exhausted as error:
-            for _, _, placement in placed:
-                self._backend.free(placement)
-            for start in starts:
-                self._scheduler.release(start.unit)
-            self._apply(job_id, PlacementFailed(now, str(error)))
-            return False
-        self._apply(job_id, Placed(now, tuple(placed)))
-        return True
-
-    def _apply(self, job_id: JobId, event: Event) -> None:
-        """Apply an event, and all that follows from it for the jobs that wait on this one."""
-        work = deque([(job_id, event)])
-        while work:
-            for ended in self._step(*work.popleft()):
-                for dependent in sorted(self._dependents.get(ended.number, ()), key=lambda one: one.number):
-                    for dependency in self.jobs[dependent].waiting_for:
-                        if ended in (dependency, JobId(dependency.number)) and (other := self.find(dependency)):
-                            work.append((dependent, DependencyEnded(event.at, dependency, other.state)))
-
     def _step(self, job_id: JobId, event: Event) -> list[JobId]:
         """Returns the jobs that ended."""
         array = None if job_id.element is None else self.jobs[JobId(job_id.number)]
@@ -160,7 +129,7 @@ class Ledger:
         before = self.jobs.get(job.id)
         if job is not before:
             self._before.setdefault(job.id, before)
-            for task in _differing(job, before):
+            for task in differing(job, before):
                 known = self._tasks.get(task.key)
                 self._tasks[task.key] = (known[0] if known else task.key not in self.live, task)
             self._replace(before, job)
@@ -168,12 +137,16 @@ class Ledger:
     def _replace(self, old: Job | None, new: Job | None) -> None:
         if old:
             del self.jobs[old.id]
+            self.unfinished[old.queue, old.user] -= old.unfinished
+            self.pausing.pop(old.id, None)
             self._index(old, set.discard)
         if new:
             self.jobs[new.id] = new
+            self.unfinished[new.queue, new.user] += new.unfinished
+            if new.retry_at:
+                self.pausing[new.id] = new.retry_at
             self._index(new, set.add)
-        self._sync_requests(old, new)
-        self._sync_holdings(old, new)
+        self._holdings.replace(old, new)
 
     def _index(self, job: Job, change: Callable[[set[JobId], JobId], None]) -> None:
         entries = [(self._dependents, dependency.number) for dependency in job.waiting_for]
@@ -183,36 +156,3 @@ class Ledger:
             change(index[number], job.id)
             if not index[number]:
                 del index[number]
-
-    def _sync_requests(self, old: Job | None, new: Job | None) -> None:
-        before = {request.id: request for request in demands.requests(old)} if old else {}
-        for request in demands.requests(new) if new else ():
-            if before.pop(request.id, None) != request:
-                self._scheduler.submit(request)
-        for request_id in before:
-            self._scheduler.withdraw(request_id)
-
-    def _sync_holdings(self, old: Job | None, new: Job | None) -> None:
-        were = {task.key: task for task in _differing(old, new) if task.exit is None}
-        are = {task.key: task for task in _differing(new, old) if task.exit is None}
-        ended = [self.live.pop(key) for key in were if key not in are]
-        begun = [task for key, task in are.items() if key not in were]
-        self.live.update(are)
-        for task in ended:
-            self._backend.free(task.placement)
-        for task in begun:
-            self._backend.hold(task.placement)
-        if (job := new or old) and (ended or begun):
-            for allocation in demands.allocations(job, ended + begun):
-                if new and allocation.slots:
-                    self._scheduler.occupy(allocation)
-                else:
-                    self._scheduler.release(allocation.unit)
-
-
-def _differing(job: Job | None, other: Job | None) -> list[Task]:
-    """The tasks of one version of a job that the other version does not share."""
-    if job is None or (other and job.tasks is other.tasks):
-        return []
-    shared = set(map(id, other.tasks)) if other else ()
-    return [task for task in job.tasks if id(task) not in shared]

@@ -38,6 +38,9 @@ class Options:
     array: Typed = None
     image: str | None = None
     no_image: bool = False
+    gpu_model: str | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    exclusive: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     after: tuple[str, ...] = ()
 
@@ -60,6 +63,7 @@ _JOB_FIELDS: Fields = {
     "priority": ("priority", _whole(-MAX_PRIORITY, MAX_PRIORITY)),
     "retries": ("retries", _whole(0, MAX_RETRIES)),
     "array": ("array", parse_array),
+    "gpu_model": ("gpu_model", lambda model: model or None),
 }
 _ROLE_FIELDS: Fields = {
     "gpus": ("gpus", _whole(0, MAX_GPUS)),
@@ -91,7 +95,10 @@ class Overlay:
             names = ", ".join(role.name for role in spec.roles)
             raise Refusal(f"--replicas does not say which role it means ({names}). Set each role's count in the file.")
         roles = tuple(map(self._over_role, spec.roles))
-        return replace(spec, **self._job, roles=roles, after=(*spec.after, *self._options.after))
+        options = self._options
+        labels, exclusive = {**spec.node_labels, **options.node_labels}, spec.exclusive or options.exclusive
+        after = (*spec.after, *options.after)
+        return replace(spec, **self._job, roles=roles, after=after, node_labels=labels, exclusive=exclusive)
 
     def _over_role(self, role: Role) -> Role:
         changed = replace(role, **self._role, env={**role.env, **self._options.env})

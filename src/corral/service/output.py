@@ -121,7 +121,7 @@ def _check(job: Job, selection: Selection) -> None:
             raise NotFound(f"Job {job.id} has no task {quoted(selection.task)}.{hint} Its tasks are: {known}.")
     if selection.attempt is not None:
         may_come = job.array or (selection.follow and not job.state.final)
-        if selection.attempt > (job.spec.retries + 1 if may_come else len(job.attempts)):
+        if selection.attempt > len(job.attempts) and not may_come:
             made = counted(len(job.attempts), "attempt")
             raise NotFound(f"Job {job.id} has no attempt {selection.attempt}: it has made {made}.")
 

@@ -1,5 +1,6 @@
 """Queries. They see committed changes only, and any thread may run them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -7,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import Engine, Row, and_, bindparam, or_, select
 
+from corral.model.cluster import Adjustments
 from corral.model.job import Job, JobId, State, Task
 from corral.model.spec import Origin
 from corral.store import records
-from corral.store.tables import WHOLE_JOB, jobs, submissions, tasks
+from corral.store.tables import WHOLE_JOB, adjustments, jobs, submissions, tasks, usage
 
 _JOBS = select(
     jobs.c.job, jobs.c.element, submissions.c.spec, submissions.c.user, submissions.c.submitted_at, jobs.c.progress
@@ -97,6 +99,14 @@ class Reader:
     def origin(self, number: int) -> Origin:
         with self._engine.connect() as connection:
             return records.load_origin(connection.execute(_ORIGIN, {"job": number}).scalar_one())
+
+    def adjustments(self) -> Adjustments:
+        with self._engine.connect() as connection:
+            return {(kind, name): json.loads(keys) for kind, name, keys in connection.execute(select(adjustments))}
+
+    def usage(self) -> dict[str, tuple[float, float, int]]:
+        with self._engine.connect() as connection:
+            return {row.user: (row.average, row.at, row.gpus) for row in connection.execute(select(usage))}
 
     def tasks_since(self, job_id: JobId, serial: int, limit: int) -> list[tuple[int, Task]]:
         """Task runs placed after `serial`, with their own serials. For an array, those of all its elements."""

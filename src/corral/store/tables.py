@@ -57,3 +57,20 @@ tasks = Table(  # every run of every task
     Index("tasks_in_order", "job", "serial"),
     sqlite_with_rowid=False,
 )
+
+adjustments = Table(  # what commands have changed, on top of corral.yaml
+    "adjustments",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("keys", Text, nullable=False),
+)
+
+usage = Table(  # for fair share
+    "usage",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("average", Double, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("gpus", Integer, nullable=False),
+)

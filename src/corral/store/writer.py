@@ -1,16 +1,18 @@
 """The one writer: it commits a group of changes whole or not at all."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Engine, Executable, Table, bindparam, select
 from sqlalchemy.exc import DBAPIError
 
+from corral.model.cluster import Adjustments
 from corral.model.errors import StorageFailure
 from corral.model.job import Job, JobId, Task
 from corral.model.spec import Origin
 from corral.store import records
-from corral.store.tables import WHOLE_JOB, jobs, server, submissions, tasks
+from corral.store.tables import WHOLE_JOB, adjustments, jobs, server, submissions, tasks, usage
 
 
 class Superseded(Exception):
@@ -31,6 +33,11 @@ class Changes:
     tasks: Sequence[tuple[bool, Task]]  # whether it is new, and the task
     receipts: Mapping[int, Receipt]
     last_job: int
+    usage: Mapping[str, tuple[float, float, int]] = field(default_factory=dict)  # of the users whose use has changed
+    adjustments: Adjustments | None = None  # all of them, if any has changed
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.usage) or self.adjustments is not None
 
 
 def _update_by_key(table: Table) -> Executable:
@@ -40,6 +47,7 @@ def _update_by_key(table: Table) -> Executable:
 _FENCE = server.update().where(server.c.epoch == bindparam("own_epoch"))
 _ADD_SUBMISSION, _ADD_JOB, _ADD_TASK = submissions.insert(), jobs.insert(), tasks.insert()
 _SET_JOB, _SET_TASK = _update_by_key(jobs), _update_by_key(tasks)
+_DROP_USAGE, _ADD_USAGE = usage.delete().where(usage.c.user == bindparam("own")), usage.insert()
 
 
 class Writer:
@@ -78,6 +86,14 @@ class Writer:
                 rows[_ADD_TASK].append(record | where | {"serial": self._serial})
             else:
                 rows[_SET_TASK].append(record | _as_key(where))
+        rows[_DROP_USAGE] = [{"own": user} for user in changes.usage]
+        rows[_ADD_USAGE] = [dict(zip(usage.c.keys(), (user, *use), strict=True)) for user, use in changes.usage.items()]
+        if changes.adjustments is not None:
+            rows[adjustments.delete()] = [{}]
+            rows[adjustments.insert()] = [
+                {"kind": kind, "name": name, "keys": json.dumps(keys)}
+                for (kind, name), keys in changes.adjustments.items()
+            ]
         fence = {"own_epoch": self._epoch, "last_job": changes.last_job, "last_serial": self._serial}
         try:
             with self._connection.begin():

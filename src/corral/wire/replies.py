@@ -9,9 +9,10 @@ FINAL_STATES = STATES[-3:]
 
 
 class Reason(Record):
-    """Why a job waits."""
+    """Why a job waits. `brief` is a few words for a list."""
 
     code: str
+    brief: str
     message: str
 
 
@@ -49,7 +50,9 @@ class Request(Record):
     time_limit_s: float | None
     retries: int
     array_size: int | None
-    reason: Reason | None
+    gpu_model: str | None
+    node_labels: dict[str, str]
+    exclusive: bool
 
 
 class Job(Request):
@@ -65,6 +68,7 @@ class Job(Request):
     submitted_at: str
     started_at: str | None
     ended_at: str | None
+    reason: Reason | None
     array: Array | None
     diagnosis: Diagnosis | None
 
@@ -128,10 +132,42 @@ class Submitted(Record):
     warnings: list[str]
 
 
-class Preview(Record):
-    """What a submit would do. A job with no `reason` would start at once."""
+class Commanded(Record):
+    """The jobs that a command reached, and why it reached no others."""
 
-    jobs: list[Request]
+    jobs: list[Job]
+    refusals: list[str]
+
+
+class Suggestion(Record):
+    """A change that was tried, as a new submit. `flags` is null where only the file can make it."""
+
+    message: str
+    flags: str | None
+    starts_in_s: float
+
+
+class Why(Record):
+    """Why a job waits, and until when. `basis` says what the start rests on, or why none is known.
+
+    For a job that does not wait, the reason's code is its state. It is `ready` when nothing is in the way.
+    """
+
+    reason: Reason
+    starts_in_s: float | None
+    starts_at: str | None
+    basis: str | None
+    suggestions: list[Suggestion]
+
+
+class PreviewedJob(Request):
+    why: Why
+
+
+class Preview(Record):
+    """What a submit would do."""
+
+    jobs: list[PreviewedJob]
     warnings: list[str]
 
 
@@ -142,9 +178,41 @@ class Source(Record):
     text: str | None
 
 
-class Node(Record):
+class Amounts(Record):
+    """Null where nothing is set."""
+
+    gpus: int | None
+    cpus: int | float | None
+    memory_mb: int | None
+
+
+class Queue(Record):
+    """`adjusted` are the keys that a command has set, which beat corral.yaml."""
+
     name: str
+    default: bool
+    closed: bool
+    guarantee: Amounts
+    max: Amounts
+    eligible_per_user: int | None
+    queued_per_user: int | None
+    gpus_per_user: int | None
+    default_time_s: float | None
+    max_time_s: float | None
+    used: Amounts
+    running: int
+    waiting: int
+    adjusted: list[str]
+
+
+class Node(Record):
+    """`state` is ready, draining, drained or no_jobs."""
+
+    name: str
+    state: str
+    drain_reason: str | None
     gpu_model: str | None
+    labels: dict[str, str]
     gpus: int
     cpus: int | float
     memory_mb: int

@@ -16,10 +16,10 @@ from corral.backends.local.machine import LocalNode
 from corral.backends.local.runtime import LAUNCHER_LOCK, messages
 from corral.backends.local.watch import Watch
 from corral.backends.protocol import GangLaunch, TaskLaunch
+from corral.model.cluster import Node
 from corral.model.errors import quoted
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Cause, Exit, Placement, Task, TaskKey
-from corral.model.resources import Node
 from corral.model.spec import JobSpec, Role
 
 
@@ -27,7 +27,10 @@ class LocalBackend:
     def __init__(self, folder: Path, installation: str, nodes: Sequence[LocalNode]) -> None:
         self._folder, self._installation = folder, installation
         self.nodes: Sequence[Node] = [local.node for local in nodes]
-        self._devices = Devices(nodes)
+        self._usual_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        self._max_tasks = max(1, most - max(64, most // 4))  # each needs a connection; the rest are for clients
+        self._devices = Devices(nodes, PORTS, self._max_tasks)
         self._watches: dict[TaskKey, Watch] = {}
 
     def refusal(self, spec: JobSpec) -> str | None:
@@ -36,6 +39,8 @@ class LocalBackend:
                 f"The job asks for the image {quoted(image)}, and this server cannot run containers. "
                 "Add --no-image to run it directly on the machine."
             )
+        if spec.gang and spec.task_count > self._max_tasks:
+            return f"The server's limit of open files lets it watch {self._max_tasks:,} tasks. Raise it (ulimit -Hn)."
         ports = 1 + sum(role.replicas * (1 + sum(role.ports.values())) for role in spec.roles)
         if ports > len(PORTS):
             return f"The job needs {ports:,} ports, and the server hands out {len(PORTS):,}."
@@ -45,9 +50,7 @@ class LocalBackend:
         self._report = report
         self._folder.mkdir(exist_ok=True)
         self._folder_fd = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
-        usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # a connection for each task and each follower
-        self._launcher = LauncherLink(self._folder, usual)
+        self._launcher = LauncherLink(self._folder)
         await self._launcher.open()
 
         files = set(os.listdir(self._folder_fd))
@@ -93,6 +96,7 @@ class LocalBackend:
             env=dict(gang.env),
             folder=gang.folder,
             umask=gang.umask,
+            open_files=gang.open_files or self._usual_files,
             time_limit=gang.time_limit,
             stop_grace=gang.stop_grace,
         )

@@ -15,7 +15,9 @@ PORTS = range(20000, 32768)
 
 
 class Devices:
-    def __init__(self, nodes: Sequence[LocalNode], ports: range = PORTS) -> None:
+    def __init__(self, nodes: Sequence[LocalNode], ports: range = PORTS, max_tasks: int = len(PORTS)) -> None:
+        self._max_tasks = max_tasks
+        self._tasks: set[int] = set()  # by their own ports
         self._gpus = {local.node.name: local.devices for local in nodes}
         self._ports = ports
         self._cursor = random.randrange(len(ports))  # other servers on this machine start elsewhere
@@ -23,6 +25,8 @@ class Devices:
         self._held_ports: set[int] = set()
 
     def assign(self, node: str, role: Role, leader: bool) -> Placement:
+        if len(self._tasks) >= self._max_tasks:
+            raise Exhausted(f"the server's limit of open files lets it watch {self._max_tasks:,} tasks at a time")
         gpus = tuple(gpu for gpu in self._gpus[node] if gpu not in self._held_gpus)[: role.resources.gpus]
         if len(gpus) < role.resources.gpus:
             raise Exhausted(f"the GPUs of node {node} are held by tasks that started before `nodes` was changed")
@@ -32,14 +36,18 @@ class Devices:
             placement = Placement(node, ADDRESS, next(free), next(free) if leader else None, gpus, ports)
         except StopIteration:
             raise Exhausted(f"too few ports from {self._ports[0]} to {self._ports[-1]} are free") from None
+        except OSError as error:
+            raise Exhausted(f"the server cannot look for a free port ({error.strerror})") from None
         self.hold(placement)
         return placement
 
     def hold(self, placement: Placement) -> None:
+        self._tasks.add(placement.port)
         self._held_gpus.update(placement.gpus)
         self._held_ports.update(_ports_of(placement))
 
     def free(self, placement: Placement) -> None:
+        self._tasks.discard(placement.port)
         self._held_gpus.difference_update(placement.gpus)
         self._held_ports.difference_update(_ports_of(placement))
 

@@ -19,9 +19,9 @@ _BOOT = "import sys; sys.path.append(sys.argv[1]); from corral.backends.local.ru
 
 
 class LauncherLink:
-    def __init__(self, folder: Path, open_files: int) -> None:
+    def __init__(self, folder: Path) -> None:
         self._command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, str(Path(__file__).parents[3])]
-        self._command += [str(folder), str(open_files)]
+        self._command.append(str(folder))
         self._unanswered: deque[tuple[bytes, Callable[[str | None], None]]] = deque()
         self._writer: asyncio.StreamWriter | None = None
         self._ready = asyncio.Event()

@@ -12,7 +12,8 @@ import psutil
 import pynvml
 
 from corral.config import NodeSettings
-from corral.model.resources import Node, Resources
+from corral.model.cluster import Node
+from corral.model.resources import Resources
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ def local_nodes(declared: Sequence[NodeSettings]) -> list[LocalNode]:
     for entry in declared:
         # The nodes share one machine, so their GPU numbers run on: no device belongs to two of them.
         capacity = Resources(entry.gpus, entry.millicpus or millicpus, memory if entry.memory is None else entry.memory)
-        nodes.append(LocalNode(Node(entry.name, capacity, entry.gpu_model), tuple(range(first, first + entry.gpus))))
+        node = Node(entry.name, capacity, entry.gpu_model, entry.labels, entry.takes_jobs)
+        nodes.append(LocalNode(node, tuple(range(first, first + entry.gpus))))
         first += entry.gpus
     return nodes
 

@@ -26,21 +26,21 @@ class Watch:
 
     def connect(self) -> None:
         """Call this once the task is claimed. The supervisor repeats all its reports to each new connection."""
-        link = socket.socket(socket.AF_UNIX)
-        link.setblocking(False)
         try:
-            link.connect(self._path + ".sock")
-        except BlockingIOError:  # it lives, but is too busy to answer
-            link.close()
+            try:
+                self._socket = link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+                link.connect(self._path + ".sock")
+            except (ConnectionRefusedError, FileNotFoundError):
+                self.close()
+                self._supervisor_gone()
+                return
+        except OSError:  # it is too busy to answer, or the server is out of descriptors
+            self.close()
             asyncio.get_running_loop().call_later(0.1, self.connect)
-        except (ConnectionRefusedError, FileNotFoundError):
-            link.close()
-            self._supervisor_gone()
-        else:
-            self._socket = link
-            asyncio.get_running_loop().add_reader(link.fileno(), self._read, link)
-            if self._order:
-                self.tell(self._order)
+            return
+        asyncio.get_running_loop().add_reader(link.fileno(), self._read, link)
+        if self._order:
+            self.tell(self._order)
 
     def tell(self, order: Order) -> None:
         self._order = order
@@ -69,9 +69,9 @@ class Watch:
             data = b""
         *lines, self._received = (self._received + data).split(b"\n")
         self._take(lines)
-        if not data:
+        if not data and not self._ended:
             self.close()
-            self._supervisor_gone()
+            self.connect()  # which finds it gone
 
     def _take(self, lines: list[bytes]) -> None:
         for line in lines:

@@ -38,6 +38,9 @@ def _job(report: Report) -> JobSpec:
         array=file.array,
         after=tuple(_items(("after",), file.after).values()),
         gang=file.gang is not False,
+        gpu_model=file.gpu_model or None,
+        node_labels=file.node_labels or {},
+        exclusive=bool(file.exclusive),
         secrets=secrets,
         variables=tuple(dict.fromkeys(_items(("variables",), file.variables).values())),
     )

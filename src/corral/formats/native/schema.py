@@ -83,6 +83,9 @@ class JobFile(RoleSection):
     array: Array | None = _key("Run the job once for each index. %N runs at most N at a time.")
     after: TextOrList | None = _key("Jobs, by number or name, that must succeed first.")
     gang: Flag | None = _key("Whether all tasks start together. Default: true.")
+    gpu_model: Text | None = _key("Words from the GPU's name, like A100. Commas part several choices.")
+    node_labels: dict[str, Text] | None = _key("Labels that the job's nodes must have.")
+    exclusive: Flag | None = _key("Whether the job has its nodes to itself. Default: false.")
     secrets: dict[str, Text] | None = _key("Values for ${{ secrets.NAME }}, which is filled in as a task starts.")
     variables: TextOrList | None = _key('Other systems whose variables the tasks also get: "openpai".')
     roles: dict[str, RoleSection] | None = _key(

@@ -21,6 +21,9 @@ def write_native(job: JobSpec, warn: Callable[[str], None]) -> dict[str, object]
         "array": None if job.array is None else str(job.array),
         "after": job.after,
         "gang": None if job.gang else False,
+        "gpu_model": job.gpu_model,
+        "node_labels": job.node_labels,
+        "exclusive": job.exclusive or None,
         "variables": job.variables,
         "secrets": job.secrets,
     }

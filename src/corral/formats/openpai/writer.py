@@ -62,6 +62,9 @@ class _JobWriter:
             self.warn(f"OpenPAI has no arrays, so array {quoted(self.job.array)} is left out: the job runs once.")
         if self.job.after:
             self.warn(f"OpenPAI jobs cannot wait for others, so after {quoted(', '.join(self.job.after))} is left out.")
+        for key in ("gpu_model", "node_labels", "exclusive"):
+            if getattr(self.job, key):
+                self.warn(f"OpenPAI jobs cannot choose their nodes, so {key} is left out.")
 
     def _name(self) -> str:
         name = NOT_IN_NAMES.sub("_", self.job.name or STAND_IN_NAME)

@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    folder, open_files = sys.argv[2], int(sys.argv[3])
-    os.chdir(folder)
+    os.chdir(sys.argv[2])
     tree.name_process("corral-launcher")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors report for themselves
     fcntl.flock(os.open(LAUNCHER_LOCK, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
@@ -35,7 +34,7 @@ def main() -> None:
     with suppress(ConnectionResetError):
         for line in sys.stdin.buffer:
             if line.endswith(b"\n"):
-                _answer(_launch(json.loads(line), open_files))
+                _answer(_launch(json.loads(line)))
 
 
 def _answer(failure: str | None) -> None:
@@ -43,7 +42,7 @@ def _answer(failure: str | None) -> None:
         os.write(0, json.dumps(failure).encode() + b"\n")
 
 
-def _launch(gang: Gang, open_files: int) -> str | None:
+def _launch(gang: Gang) -> str | None:
     claimed: list[tuple[Task, socket.socket]] = []
     forked = False
     try:
@@ -52,7 +51,7 @@ def _launch(gang: Gang, open_files: int) -> str | None:
                 claimed.append((task, listener))
         for task, listener in claimed:
             if os.fork() == 0:
-                _become_supervisor(gang, task, listener, open_files)
+                _become_supervisor(gang, task, listener)
             forked = True
     except OSError as error:
         # Once a part of the gang runs, the server must watch it. It finds the rest lost, and stops that part.
@@ -76,7 +75,7 @@ def _claim(claim: str) -> socket.socket | None:
     return listener
 
 
-def _become_supervisor(gang: Gang, task: Task, listener: socket.socket, open_files: int) -> None:
+def _become_supervisor(gang: Gang, task: Task, listener: socket.socket) -> None:
     """Never returns."""
     try:
         os.setsid()
@@ -86,7 +85,7 @@ def _become_supervisor(gang: Gang, task: Task, listener: socket.socket, open_fil
         for standard in (0, 1, 2):  # whoever reads the server's output must not wait for the tasks too
             os.dup2(null, standard)
         os.close(null)
-        Supervisor(gang, task, listener).run(open_files)
+        Supervisor(gang, task, listener).run()
     except BaseException:
         import traceback
 

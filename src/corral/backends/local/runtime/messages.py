@@ -16,5 +16,6 @@ class Gang(TypedDict):
     env: dict[str, str]
     folder: str
     umask: int
+    open_files: int
     time_limit: float | None
     stop_grace: float

@@ -20,13 +20,14 @@ class NotStarted(Exception):
         self.detail, self.code = detail, code
 
 
-def spawn(gang: Gang, task: Task, stdout: int, stderr: int, open_files: int) -> int:
+def spawn(gang: Gang, task: Task, stdout: int, stderr: int) -> int:
     """Returns the command's pid. It leads a process group of its own, so its `kill 0` spares the supervisor."""
     env = gang["env"] | task["env"]
     command = task["command"]
     actions = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
     if task["script"] is not None:
-        command = ["bash", "-e", "-o", "pipefail", "/dev/fd/9"]
+        # So $0 is a bare name, and `cd "$(dirname "$0")"` stays in the job's folder. No child inherits the script.
+        command = ["bash", "-e", "-o", "pipefail", "-c", 'eval "exec 9<&-; $(</dev/fd/9)"', "job"]
         actions.append((os.POSIX_SPAWN_DUP2, _nameless_file(task["claim"], task["script"]), 9))
     try:
         os.chdir(gang["folder"])
@@ -34,7 +35,7 @@ def spawn(gang: Gang, task: Task, stdout: int, stderr: int, open_files: int) -> 
         raise NotStarted(f'its folder "{gang["folder"]}" cannot be entered ({error.strerror})') from None
     own_umask, own_limit = os.umask(gang["umask"]), resource.getrlimit(resource.RLIMIT_NOFILE)
     try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(open_files, 64), own_limit[1]))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(gang["open_files"], 64), own_limit[1]), own_limit[1]))
         path = env.get("PATH", os.defpath)
         os.putenv("PATH", path if task["script"] is None else f"{path}:{os.defpath}")  # posix_spawnp searches ours
         try:

@@ -39,13 +39,13 @@ class Supervisor:
         self._warn_at = self._kill_at = NEVER
         self._paused_at: float | None = None
 
-    def run(self, open_files: int) -> None:
+    def run(self) -> None:
         tree.name_process("corral-task")
         tree.adopt_orphans()
         signals = self._catch_signals()
         oom_kills = tree.oom_kills()
         try:
-            self._start(open_files)
+            self._start()
         except NotStarted as failure:
             self._cause, self._detail, self._code = "not_started", failure.detail, failure.code
             self._log.write(STDERR, f"corral: {failure.detail}\n".encode(errors="backslashreplace"))
@@ -72,13 +72,13 @@ class Supervisor:
         self._poll.register(self._reports.listener, select.EPOLLIN)
         return signals
 
-    def _start(self, open_files: int) -> None:
+    def _start(self) -> None:
         (out, child_out), (err, child_err) = os.pipe(), os.pipe()
         self._pipes = {out: STDOUT, err: STDERR}
         for pipe in self._pipes:
             os.set_blocking(pipe, False)
         self._set_reading(True)
-        self._command = spawn(self._gang, self._task, child_out, child_err, open_files)
+        self._command = spawn(self._gang, self._task, child_out, child_err)
         os.close(child_out)
         os.close(child_err)
         self._warn_at = time.monotonic() + (self._gang["time_limit"] or NEVER)

@@ -1,21 +1,23 @@
-"""The routes under /api/v1."""
+"""The routes for jobs."""
 
-from collections.abc import AsyncIterator, Callable
-from typing import Annotated, Any
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
-from corral import formats
 from corral.api import views
 from corral.api.answers import answer, schema_of
-from corral.api.bodies import OutputBody, SubmitBody
+from corral.api.bodies import CommandBody, OutputBody, SubmitBody
 from corral.api.gate import Owner
-from corral.model.events import Resume, Stop, Suspend
+from corral.model.events import Command, Resume, Stop, Suspend
 from corral.model.job import State
+from corral.service.admission import Caller
 from corral.service.jobs import JobService
 from corral.service.output import OutputService, Piece, Selection
 from corral.wire import frames, replies
+
+_COMMANDS: dict[str, type[Command]] = {"stop": Stop, "suspend": Suspend, "resume": Resume}
 
 JobRef = Annotated[str, Path(description="A job's number, `7[3]` for an array element, or a unique name.")]
 
@@ -26,32 +28,37 @@ def _streams(media_type: str) -> dict[str, Any]:
 
 
 def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None:
-    a_job = schema_of(replies.Job)
+    a_job, caller = schema_of(replies.Job), Caller(owner.name, admin=True)
 
     @router.post("/jobs", status_code=201, response_model=schema_of(replies.Submitted))
     async def submit(
         body: SubmitBody, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
     ) -> Response:
         """Submit all the jobs or none. They are on disk when this answers, and a repeated key makes no new ones."""
-        jobs, warnings = await service.submit(owner.name, body.submission(owner.folder), idempotency_key)
-        return answer(replies.Submitted(jobs=[views.summary(service, job) for job in jobs], warnings=warnings), 201)
+        jobs, warnings = await service.submit(caller, body.submission(owner.folder), idempotency_key)
+        return answer(replies.Submitted(jobs=views.summaries(service, jobs), warnings=warnings), 201)
 
     @router.post("/preview", response_model=schema_of(replies.Preview))
     async def preview(body: SubmitBody) -> Response:
-        """Check a submit against this server without making it."""
-        jobs, warnings = await service.preview(owner.name, body.submission(owner.folder))
-        return answer(replies.Preview(jobs=[views.request(*job) for job in jobs], warnings=warnings))
+        """Check a submit against this server, and say when it would start, without making it."""
+        jobs, warnings = await service.preview(caller, body.submission(owner.folder))
+        previewed = [replies.PreviewedJob(**vars(views.request(spec)), why=views.forecast(one)) for spec, one in jobs]
+        return answer(replies.Preview(jobs=previewed, warnings=warnings))
 
     @router.get("/jobs", response_model=schema_of(list[replies.Job]))
     async def list_jobs(
         state: Annotated[list[State], Query(default_factory=list)],
         all: Annotated[bool, Query(description="Also jobs that ended over a day ago.")] = False,
+        since: Annotated[
+            float | None, Query(ge=0, lt=1e12, description="Not those that ended before this Unix time.")
+        ] = None,
         array: Annotated[str | None, Query(description="List this array's elements that have started.")] = None,
         before: Annotated[int | None, Query(ge=0, lt=2**62, description="The last number or index seen.")] = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
     ) -> Response:
         """Unfinished and recent jobs, the newest first."""
-        return answer([views.summary(service, job) for job in await service.listing(state, all, array, before, limit)])
+        jobs = await service.listing(state, 0 if all else since, array, before, limit)
+        return answer(views.summaries(service, jobs))
 
     @router.get("/lookup", response_model=a_job)
     async def look_up(job: str) -> Response:
@@ -74,19 +81,36 @@ def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None
         """The job once it has ended, or as it stands after `timeout` seconds."""
         return answer(views.summary(service, await service.wait(job, timeout)))
 
+    @router.get("/jobs/{job}/why", response_model=schema_of(replies.Why))
+    async def why(job: JobRef) -> Response:
+        """What is in its way, when it is expected to start, and changes that would start it sooner."""
+        return answer(views.why(service, *await service.explanations.why(job)))
+
+    async def command(job: str, kind: type[Command]) -> Response:
+        jobs, refusals = await service.command([job], kind)
+        if refusals:
+            raise refusals[0]
+        return answer(views.summary(service, jobs[0]))
+
     @router.post("/jobs/{job}/stop", response_model=a_job)
     async def stop(job: JobRef) -> Response:
         """Send SIGTERM to all its processes, and SIGKILL after the grace. A job that has ended stays as it is."""
-        return answer(views.summary(service, await service.command(job, Stop)))
+        return await command(job, Stop)
 
     @router.post("/jobs/{job}/suspend", response_model=a_job)
     async def suspend(job: JobRef) -> Response:
         """Pause a job that runs, or hold one that waits."""
-        return answer(views.summary(service, await service.command(job, Suspend)))
+        return await command(job, Suspend)
 
     @router.post("/jobs/{job}/resume", response_model=a_job)
     async def resume(job: JobRef) -> Response:
-        return answer(views.summary(service, await service.command(job, Resume)))
+        return await command(job, Resume)
+
+    @router.post("/commands/{verb}", response_model=schema_of(replies.Commanded))
+    async def command_many(verb: Literal["stop", "suspend", "resume"], body: CommandBody) -> Response:
+        """For several jobs in one step, so that the room which one leaves does not start the next."""
+        jobs, refusals = await service.command(list(map(str, body.jobs)), _COMMANDS[verb])
+        return answer(replies.Commanded(jobs=views.summaries(service, jobs), refusals=list(map(str, refusals))))
 
 
 def add_output_routes(router: APIRouter, service: JobService, output: OutputService) -> None:
@@ -115,18 +139,3 @@ def add_output_routes(router: APIRouter, service: JobService, output: OutputServ
         return StreamingResponse(
             data, media_type="application/octet-stream", headers={"X-Content-Type-Options": "nosniff"}
         )
-
-
-def add_server_routes(router: APIRouter, service: JobService, describe: Callable[[], replies.Server]) -> None:
-    @router.get("/nodes", response_model=schema_of(list[replies.Node]))
-    async def list_nodes() -> Response:
-        return answer([views.node(use) for use in service.nodes()])
-
-    @router.get("/server", response_model=schema_of(replies.Server))
-    async def server() -> Response:
-        return answer(describe())
-
-    @router.get("/schema")
-    def job_schema() -> dict[str, Any]:
-        """The JSON Schema of a native job file."""
-        return formats.job_schema()

@@ -1,0 +1,115 @@
+"""The routes for nodes, queues and the server itself."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Response
+
+from corral import formats
+from corral.api.answers import answer, schema_of
+from corral.api.bodies import DrainBody
+from corral.model.quantities import MIB, cpu_count
+from corral.model.resources import Quota, Resources
+from corral.service.cluster import ClusterService, NodeUse, QueueUse
+from corral.wire import replies
+
+QueueKeys = Annotated[
+    dict[str, Any],
+    Body(description="A queue's keys, as in corral.yaml.", examples=[{"guarantee": {"gpus": 4}, "max_time": "2d"}]),
+]
+
+
+def add_cluster_routes(router: APIRouter, cluster: ClusterService, describe: Callable[[], replies.Server]) -> None:
+    a_node, a_queue = schema_of(replies.Node), schema_of(replies.Queue)
+
+    @router.get("/nodes", response_model=schema_of(list[replies.Node]))
+    async def list_nodes() -> Response:
+        return answer(list(map(_node, cluster.nodes())))
+
+    @router.post("/nodes/{node}/drain", response_model=a_node)
+    async def drain_node(node: str, body: DrainBody | None = None) -> Response:
+        """Its tasks go on, and it gets no new ones."""
+        return answer(_node(await cluster.drain(node, body.reason if body else "")))
+
+    @router.post("/nodes/{node}/resume", response_model=a_node)
+    async def resume_node(node: str) -> Response:
+        return answer(_node(await cluster.drain(node, None)))
+
+    @router.get("/queues", response_model=schema_of(list[replies.Queue]))
+    async def list_queues() -> Response:
+        return answer(list(map(_queue, cluster.queues())))
+
+    @router.put("/queues/{queue}", status_code=201, response_model=a_queue)
+    async def create_queue(queue: str, keys: QueueKeys) -> Response:
+        return answer(_queue(await cluster.set_queue(queue, keys, create=True)), 201)
+
+    @router.patch("/queues/{queue}", response_model=a_queue)
+    async def change_queue(queue: str, keys: QueueKeys) -> Response:
+        """The change lasts, and beats corral.yaml. `"none"` takes a limit away, and `{}` a guarantee or a maximum."""
+        return answer(_queue(await cluster.set_queue(queue, keys, create=False)))
+
+    @router.post("/queues/{queue}/reset", response_model=a_queue)
+    async def reset_queue(queue: str) -> Response:
+        """Go back to what corral.yaml says."""
+        return answer(_queue(await cluster.reset_queue(queue)))
+
+    @router.delete("/queues/{queue}", response_model=a_queue)
+    async def delete_queue(queue: str) -> Response:
+        return answer(_queue(await cluster.delete_queue(queue)))
+
+    @router.get("/server", response_model=schema_of(replies.Server))
+    async def server() -> Response:
+        return answer(describe())
+
+    @router.get("/schema")
+    def job_schema() -> dict[str, Any]:
+        """The JSON Schema of a native job file."""
+        return formats.job_schema()
+
+
+def _node(use: NodeUse) -> replies.Node:
+    node = use.node
+    drained = "draining" if use.jobs else "drained"
+    return replies.Node(
+        name=node.name,
+        state="no_jobs" if not node.takes_jobs else drained if node.drained else "ready",
+        drain_reason=use.drain_reason,
+        gpu_model=node.gpu_model,
+        labels=dict(node.labels),
+        gpus=node.capacity.gpus,
+        cpus=cpu_count(node.capacity.millicpus),
+        memory_mb=node.capacity.memory // MIB,
+        free_gpus=use.free.gpus,
+        free_cpus=cpu_count(use.free.millicpus),
+        free_memory_mb=use.free.memory // MIB,
+        jobs=list(map(str, use.jobs)),
+    )
+
+
+def _queue(use: QueueUse) -> replies.Queue:
+    queue = use.queue
+    return replies.Queue(
+        name=queue.name,
+        default=queue.default,
+        closed=queue.closed,
+        guarantee=_amounts(queue.guarantee),
+        max=_amounts(queue.max),
+        eligible_per_user=queue.eligible_per_user,
+        queued_per_user=queue.queued_per_user,
+        gpus_per_user=queue.gpus_per_user,
+        default_time_s=queue.default_time,
+        max_time_s=queue.max_time,
+        used=_amounts(use.used),
+        running=use.running,
+        waiting=use.waiting,
+        adjusted=list(use.adjusted),
+    )
+
+
+def _amounts(amounts: Quota | Resources) -> replies.Amounts:
+    gpus, millicpus, memory = amounts
+    return replies.Amounts(
+        gpus=gpus,
+        cpus=None if millicpus is None else cpu_count(millicpus),
+        memory_mb=None if memory is None else memory // MIB,
+    )

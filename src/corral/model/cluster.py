@@ -1,0 +1,75 @@
+"""What an admin sets up: nodes, queues, and the policy that shares them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from corral.model.errors import Refusal
+from corral.model.quantities import counted, format_duration
+from corral.model.resources import Quota, Resources
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    capacity: Resources
+    gpu_model: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    takes_jobs: bool = True
+    drained: bool = False  # it takes no new tasks for now
+
+    def has_gpu_model(self, wanted: str) -> bool:
+        """By whole words: `V100` finds `Tesla V100-SXM2`, and `A10` does not find `A100`. Commas part choices."""
+        own = _words(self.gpu_model or "")
+        return any(words and words <= own for words in map(_words, wanted.split(",")))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    name: str
+    default: bool = False
+    default_time: float | None = None
+    max_time: float | None = None
+    guarantee: Quota = Quota()  # noqa: RUF009 - a tuple
+    max: Quota = Quota()  # noqa: RUF009
+    eligible_per_user: int | None = None  # waiting jobs; the rest are held
+    queued_per_user: int | None = None  # unfinished jobs and array elements; the rest are refused
+    gpus_per_user: int | None = None  # in running jobs
+    closed: bool = False  # it takes no new jobs; those in it go on
+
+    def time_limit(self, asked: float | None) -> float | None:
+        """The limit that a job gets here. Raises `Refusal` if it asks for too much."""
+        limit = asked or self.default_time or self.max_time
+        if limit and self.max_time and limit > self.max_time:
+            most = format_duration(self.max_time)
+            raise Refusal(
+                f"The time limit of {format_duration(limit)} is over the {most} that queue {self.name} allows."
+            )
+        return limit
+
+    def refusal(self, user: str, unfinished: int, more: int) -> str | None:
+        """Why a user with so many unfinished jobs here may not submit so many more."""
+        if self.closed:
+            return f"Queue {self.name} is closed to new jobs."
+        if self.queued_per_user is not None and unfinished + more > self.queued_per_user:
+            return (
+                f"Queue {self.name} lets each user have {counted(self.queued_per_user, 'unfinished job')}, "
+                f"array elements included (queued_per_user). "
+                f"User {user or 'unnamed'} has {unfinished:,}, and this would add {more:,}."
+            )
+        return None
+
+
+class Policy(StrEnum):
+    FIFO = "fifo"  # first come, first served
+    EASY = "easy"  # the same, with backfill
+    DEFAULT = "default"  # backfill, fair share, and a head start for small jobs
+
+
+# What commands have changed on top of the settings: ("queue" or "node", its name) -> its keys, spelt as in the file.
+Adjustments = Mapping[tuple[str, str], Mapping[str, object]]

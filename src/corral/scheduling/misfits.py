@@ -1,0 +1,59 @@
+"""Why a job could never start, with the largest size that would."""
+
+from corral.model.cluster import Queue
+from corral.model.errors import quoted
+from corral.model.quantities import counted
+from corral.model.resources import Quota, Resources, describe_amount
+from corral.scheduling.nodes import Host, Nodes
+from corral.scheduling.requests import Needs
+
+
+def explain(idle: Nodes, queue: Queue, needs: Needs) -> str | None:
+    return _over_limits(queue, needs.total) if idle.place(needs) else _too_large(idle, needs)
+
+
+def _over_limits(queue: Queue, total: Resources) -> str | None:
+    for whose, limit in (("", queue.max), (" for each user", Quota(queue.gpus_per_user))):
+        for kind, most in limit.stated.items():
+            if (asked := total.amounts()[kind]) > most:
+                allowed = describe_amount(kind, most)
+                return f"It needs {describe_amount(kind, asked)}, and queue {queue.name} runs at most {allowed}{whose}."
+    return None
+
+
+def _too_large(idle: Nodes, needs: Needs) -> str:
+    if not idle.open:
+        return "No node takes jobs."
+    for need, count in needs.shape:
+        if not (hosts := [host for host in idle.open if host.suits(needs, need)]):
+            return _no_match(idle, needs, need)
+        kind = "node" if len(hosts) == len(idle.open) else "matching node"
+        room = sum(host.capacity.room_for(need) for host in hosts)
+        if not room:
+            return f"No {kind} can hold a task with {need}. {_largest(need, hosts)}"
+        if room < count:
+            return f"The {kind}s hold at most {counted(room, 'task')} with {need} each, not {count:,}."
+    return f"The nodes cannot hold all tasks at once: they need {needs.total}, and the nodes have {idle.free}."
+
+
+def _no_match(idle: Nodes, needs: Needs, need: Resources) -> str:
+    nodes = [host.node for host in idle.open]
+    if needs.gpu_model and need.gpus and not any(node.has_gpu_model(needs.gpu_model) for node in nodes):
+        models = ", ".join(sorted({node.gpu_model for node in nodes if node.gpu_model})) or "none"
+        return f"No node has the GPU model {quoted(needs.gpu_model)}. The models are: {models}."
+    for key, value in needs.labels:
+        if value not in (values := {node.labels[key] for node in nodes if key in node.labels}):
+            known = f" Its values are: {', '.join(sorted(values))}." if values else ""
+            return f"No node has the label {quoted(f'{key}={value}')}.{known}"
+    return "No single node has all the labels and the GPU model that it asks for."
+
+
+def _largest(need: Resources, hosts: list[Host]) -> str:
+    if need.gpus and not any(host.capacity.gpus for host in hosts):
+        return "None has a GPU: the largest size that fits is 0 GPUs."
+
+    def nearness(host: Host) -> list[float]:
+        return sorted(min(1, have / amount) for have, amount in zip(host.capacity, need, strict=True) if amount)
+
+    host = max(hosts, key=nearness)
+    return f"The largest size that fits is {host.capacity}, on node {host.name}."

@@ -1,0 +1,46 @@
+"""The order of waiting jobs. A rank is a time, and the earliest goes first.
+
+It starts as the time of the submit, so waiting is all the ageing that a job needs. Everything that moves it is bounded.
+"""
+
+import math
+
+from corral.model.cluster import Policy
+from corral.scheduling.requests import Request
+from corral.scheduling.waiting import Entry
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+PRIORITY_STEP = 3 * DAY  # each point counts as this much waiting, which outweighs any difference in size
+MAX_SIZE_PENALTY = 2 * DAY
+LARGEST_SIZE = 30 * DAY
+MAX_SHARE_PENALTY = 2 * DAY
+MAX_AGE_LOST = 14 * DAY
+
+
+class Ranking:
+    def __init__(self, policy: Policy, cluster_gpus: int) -> None:
+        self._plain, self._gpus = policy is not Policy.DEFAULT, max(1, cluster_gpus)
+
+    def of_request(self, request: Request, gpus: int) -> float:
+        """Small jobs get a head start. On a logarithmic scale, hours are told apart as well as weeks are.
+
+        GPUs count by their square root: a wide job already waits longer, for its nodes to empty.
+        """
+        rank = request.submitted_at - request.priority * PRIORITY_STEP
+        if self._plain or not gpus:
+            return rank
+        size = min(LARGEST_SIZE, math.sqrt(gpus) * request.time_limit)
+        return rank + MAX_SIZE_PENALTY * math.log1p(size / HOUR) / math.log1p(LARGEST_SIZE / HOUR)
+
+    def of_user(self, head: Entry | None, use: float, users: int, now: float) -> float:
+        """What is added to the ranks of all a user's jobs. `head` is the first of them, and `users` compete.
+
+        A user who has an equal share of the GPUs loses the benefit of having waited, and one who has less loses that
+        part of it. Otherwise an old backlog would block every newcomer.
+        """
+        if self._plain or not use:
+            return 0.0
+        share = use / self._gpus
+        waited = now - head.rank - head.request.priority * PRIORITY_STEP if head else 0.0
+        return MAX_SHARE_PENALTY * share + min(1.0, share * users) * min(max(0.0, waited), MAX_AGE_LOST)

@@ -1,0 +1,98 @@
+"""The earliest time at which a gang is sure to fit, and the nodes that are kept for it until then."""
+
+import bisect
+import heapq
+from itertools import chain
+from typing import NamedTuple
+
+from corral.model.resources import Resources
+from corral.scheduling.nodes import Host, Nodes
+from corral.scheduling.requests import NEVER, Needs, Request, RequestId, Slots
+
+# When a node has room for one more task, what it lacks for that task today, and its number.
+Opening = tuple[float, int, int, int, int]
+
+
+class Reservation(NamedTuple):
+    start: float  # NEVER when jobs with no time limit are in the way
+    slots: Slots
+    footprint: dict[Host, Resources]
+
+    def spare(self) -> dict[Host, Resources]:
+        """What a job may take from each reserved node and still hold at the start."""
+        if self.start == NEVER:  # it may come at any moment, so only what is left over today is spare
+            return {host: host.free - amount for host, amount in self.footprint.items()}
+        return {host: host.free_at(self.start) - amount for host, amount in self.footprint.items()}
+
+
+class Timetable:
+    """Works out reservations. For the same needs as last time, it looks only at the nodes that have changed."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._needs: Needs | None = None
+        self._owner: tuple[RequestId, int] | None = None
+        self._openings: dict[Host, list[Opening]] = {}
+        self._last: Reservation | None = None
+
+    def reserve(self, request: Request, now: float) -> Reservation:
+        """The gang must fit the open nodes when they are idle."""
+        needs, owner = request.needs, (request.id, request.copies.first())
+        if needs != self._needs:
+            self._needs, self._openings = needs, {}
+            self._nodes.changed.update(self._nodes.open)
+        if owner != self._owner:
+            self._owner, self._last = owner, None
+        if self._last is None or self._nodes.changed:
+            start, slots = self._for_one_size(needs) if len(needs.shape) == 1 else self._for_several_sizes(needs)
+            self._last = Reservation(start, slots, self._nodes.footprint(slots, needs.exclusive))
+            self._nodes.changed.clear()
+        return self._last if self._last.start >= now else self._last._replace(start=now)
+
+    def _for_one_size(self, needs: Needs) -> tuple[float, Slots]:
+        ((need, count),) = needs.shape
+        for host in self._nodes.changed:
+            if host.open and host.suits(needs, need):
+                self._openings[host] = _openings(host, need, count, needs.exclusive)
+        chosen = heapq.nsmallest(count, chain.from_iterable(self._openings.values()))
+        return chosen[-1][0], tuple((self._nodes.hosts[opening[-1]].name, need) for opening in chosen)
+
+    def _for_several_sizes(self, needs: Needs) -> tuple[float, Slots]:
+        """It keeps the nodes that it finds first: packing mixed sizes is a heuristic, and might lose them again."""
+        if self._last:
+            return max(_time_with_room(*kept) for kept in self._last.footprint.items()), self._last.slots
+
+        def place_at(time: float) -> Slots | None:
+            future = Nodes(host.node for host in self._nodes.open)
+            for host, twin in zip(self._nodes.open, future.hosts, strict=True):
+                future.set_free(twin, host.free_at(time))
+            return future.place(needs)
+
+        times = sorted({-NEVER, NEVER, *(end for host in self._nodes.open for end, _ in host.held.values())})
+        start = times[bisect.bisect(times, False, hi=len(times) - 1, key=lambda time: place_at(time) is not None)]
+        slots = place_at(start)
+        assert slots is not None
+        return start, slots
+
+
+def _openings(host: Host, need: Resources, most: int, exclusive: bool) -> list[Opening]:
+    """Among nodes that open at the same time, the one that lacks least comes first.
+
+    Behind jobs with no time limit, that keeps the choice on the nodes that have begun to empty.
+    """
+    openings: list[Opening] = []
+    most, free = min(most, host.capacity.room_for(need)), host.free
+    ends = sorted(host.held.values(), reverse=True)
+    time = -NEVER
+    for tasks in range(1, most + 1):
+        wanted = host.capacity if exclusive else need * tasks
+        while not free.room_for(wanted):
+            time, amount = ends.pop()
+            free += amount
+        gpus, millicpus, memory = wanted - host.free
+        openings.append((time, max(0, gpus), max(0, millicpus), max(0, memory), host.number))
+    return openings
+
+
+def _time_with_room(host: Host, amount: Resources) -> float:
+    return _openings(host, amount, 1, exclusive=False)[0][0]

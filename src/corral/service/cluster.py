@@ -1,0 +1,127 @@
+"""The use cases for queues and nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from corral.config.queues import changed
+from corral.model.cluster import Node, Queue
+from corral.model.errors import Conflict, Refusal, quoted
+from corral.model.job import JobId
+from corral.model.quantities import counted
+from corral.model.resources import NOTHING, Resources
+from corral.service.control import Control
+from corral.service.site import NODE, QUEUE, Site
+
+
+@dataclass(frozen=True, slots=True)
+class NodeUse:
+    node: Node
+    free: Resources
+    jobs: tuple[JobId, ...]
+    drain_reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class QueueUse:
+    queue: Queue
+    used: Resources
+    running: int
+    waiting: int
+    adjusted: tuple[str, ...]  # the keys that a command has set, and that so beat the file
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterService:
+    control: Control
+    site: Site
+
+    def nodes(self) -> list[NodeUse]:
+        jobs: defaultdict[str, dict[JobId, None]] = defaultdict(dict)
+        for key, task in self.control.ledger.live.items():
+            jobs[task.placement.node][key.job] = None
+        reasons = {name: str(keys["reason"]) for (kind, name), keys in self.site.adjustments.items() if kind == NODE}
+        return [
+            NodeUse(node, self.site.scheduler.free(node.name), tuple(jobs[node.name]), reasons.get(node.name) or None)
+            for node in self.site.nodes
+        ]
+
+    async def drain(self, name: str, reason: str | None) -> NodeUse:
+        """The node's tasks go on, and it gets no new ones. A reason of None lifts that."""
+        if reason and not (reason.isprintable() and len(reason) <= 200):
+            raise Refusal("The reason must be one line of at most 200 characters.")
+        self.site.node(name)
+        await self.control.call(
+            lambda _: self.site.adjust({(NODE, name): None if reason is None else {"reason": reason}})
+        )
+        return next(use for use in self.nodes() if use.node.name == name)
+
+    def queues(self) -> list[QueueUse]:
+        ledger = self.control.ledger
+        used: defaultdict[str, Resources] = defaultdict(lambda: NOTHING)
+        for key in ledger.live:
+            job = ledger.jobs[key.job]
+            used[job.queue] += job.spec.role(key.role).resources
+        running = Counter(ledger.jobs[job_id].queue for job_id in {key.job for key in ledger.live})
+        return [
+            QueueUse(queue, used[name], running[name], self._unfinished(name) - running[name], tuple(self._keys(name)))
+            for name, queue in self.site.queues.items()
+        ]
+
+    def queue(self, name: str) -> QueueUse:
+        queue = self.site.queue(name)
+        return next(use for use in self.queues() if use.queue is queue)
+
+    async def set_queue(self, name: str, keys: Mapping[str, object], create: bool) -> QueueUse:
+        """The keys are those of `corral.yaml`. Jobs that are in the queue keep their time limits."""
+
+        def change(_: float) -> None:
+            if create and name in self.site.queues and self._keys(name) != keys:  # the same keys: a repeated call
+                raise Conflict(f"Queue {name} exists already. Change it with: corral queue set {name}")
+            queue = self.site.queues.get(name, Queue(name)) if create else self.site.queue(name)
+            if not changed(queue, keys).default and queue.default:
+                raise Refusal(f"Queue {name} stays the default until another is made so.")
+            own = {**self._keys(name), **keys}
+            if "default" in keys:
+                own["default"] = changed(queue, keys).default
+            others = self.site.queues if own.get("default") else ()
+            former = {
+                (QUEUE, other): {**self._keys(other), "default": False}
+                for other in others
+                if self._keys(other).get("default")
+            }
+            self.site.adjust({**former, (QUEUE, name): own})
+
+        await self.control.call(change)
+        return self.queue(name)
+
+    async def reset_queue(self, name: str) -> QueueUse:
+        """Forget what commands have changed, so that the file counts again."""
+        self.site.queue(name)
+        if not self._in_settings(name):
+            raise Conflict(f"Queue {name} is not in corral.yaml. To remove it: corral queue delete {name}")
+        await self.control.call(lambda _: self.site.adjust({(QUEUE, name): None}))
+        return self.queue(name)
+
+    async def delete_queue(self, name: str) -> QueueUse:
+        def change(_: float) -> QueueUse:
+            use = self.queue(name)
+            if self._in_settings(name):
+                raise Conflict(f"Queue {name} comes from the settings. Take it out of corral.yaml, or close it.")
+            if use.queue.default:
+                raise Conflict(f"Queue {quoted(name)} is the default. Make another so first.")
+            if count := self._unfinished(name):
+                raise Conflict(f"Queue {name} has {counted(count, 'unfinished job')}. Close it, and let them end.")
+            self.site.adjust({(QUEUE, name): None})
+            return use
+
+        return await self.control.call(change)
+
+    def _in_settings(self, name: str) -> bool:
+        return any(queue.name == name for queue in self.site.settings.queues)
+
+    def _keys(self, name: str) -> Mapping[str, object]:
+        return self.site.adjustments.get((QUEUE, name), {})
+
+    def _unfinished(self, name: str) -> int:
+        return sum(count for (queue, _), count in self.control.ledger.unfinished.items() if queue == name)

@@ -1,0 +1,14 @@
+"""All the use cases, as the edges of the server get them."""
+
+from dataclasses import dataclass
+
+from corral.service.cluster import ClusterService
+from corral.service.jobs import JobService
+from corral.service.output import OutputService
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    jobs: JobService
+    output: OutputService
+    cluster: ClusterService

@@ -1,0 +1,85 @@
+"""The queues and nodes as they stand: the settings, with what admins have changed by command on top."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from corral.config import Settings
+from corral.config.queues import changed
+from corral.model.cluster import Adjustments, Node, Queue
+from corral.model.errors import NotFound, did_you_mean, quoted
+from corral.scheduling.scheduler import Scheduler, Setup
+from corral.scheduling.shares import Usage
+
+QUEUE, NODE = "queue", "node"
+
+
+class Site:
+    """Like the ledger, it is changed on the control loop, and then confirmed or undone."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        nodes: Sequence[Node],
+        adjustments: Adjustments,
+        usage: Mapping[str, tuple[float, float, int]],
+    ) -> None:
+        self.settings, self._nodes = settings, nodes
+        self.adjustments = self._committed = adjustments
+        self.scheduler = Scheduler(self._setup(), {user: Usage(*use) for user, use in usage.items()})
+
+    @property
+    def queues(self) -> Mapping[str, Queue]:
+        return self.scheduler.books.queues
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self.scheduler.books.setup.nodes
+
+    def queue(self, name: str | None) -> Queue:
+        queues = self.queues
+        if name is None:
+            return next(queue for queue in queues.values() if queue.default)
+        if name not in queues:
+            hint = did_you_mean(name, queues)
+            raise NotFound(f"There is no queue {quoted(name)}.{hint} The queues are: {', '.join(queues)}.")
+        return queues[name]
+
+    def node(self, name: str) -> Node:
+        hosts = self.scheduler.books.nodes.by_name
+        if name not in hosts:
+            raise NotFound(f"There is no node {quoted(name)}.{did_you_mean(name, hosts)}")
+        return hosts[name].node
+
+    def adjust(self, changes: Mapping[tuple[str, str], Mapping[str, object] | None]) -> None:
+        """Replace the keys that commands have set for each. None forgets them."""
+        self.adjustments = {name: keys for name, keys in {**self.adjustments, **changes}.items() if keys is not None}
+        self.scheduler.configure(self._setup())
+
+    def unsaved(self) -> tuple[Mapping[str, Usage], Adjustments | None]:
+        shares = self.scheduler.books.shares
+        usage = {user: shares.usage[user] for user in shares.unsaved}
+        return usage, None if self.adjustments is self._committed else self.adjustments
+
+    def confirm(self) -> None:
+        self._committed = self.adjustments
+        self.scheduler.books.shares.unsaved.clear()
+
+    def undo(self) -> None:
+        if self.adjustments is not self._committed:
+            self.adjustments = self._committed
+            self.scheduler.configure(self._setup())
+
+    def _setup(self) -> Setup:
+        queues = {queue.name: queue for queue in self.settings.queues}
+        default = next(queue.name for queue in queues.values() if queue.default)
+        for (kind, name), keys in sorted(self.adjustments.items()):
+            if kind == QUEUE:
+                # Unchecked: an edit of the file must not keep the server, which alone can mend these, from starting.
+                queues[name] = changed(queues.get(name, Queue(name)), keys, check=False)
+                default = name if keys.get("default") else default
+        return Setup(
+            tuple(replace(node, drained=(NODE, node.name) in self.adjustments) for node in self._nodes),
+            tuple(replace(queue, default=queue.name == default) for queue in queues.values()),
+            self.settings.policy,
+            self.settings.stop_grace,
+        )
