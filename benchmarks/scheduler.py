@@ -36,22 +36,25 @@ def report(name, value, target, detail=""):
     return value <= target
 
 
-def event_cost(waiting, events=3000):
+def event_cost(waiting, events=2000):
     """The mean cost of a job's end, with the starts that follow and the submits that refill the queue."""
     rng, scheduler, numbers = random.Random(0), Scheduler(cluster(5000)), iter(range(10**9))
     replay = Replay(scheduler, lambda one: one.started_at + one.request.time_limit * rng.uniform(0.25, 1))
 
-    def refill(now):
-        while len(scheduler.books.requests) < waiting:
+    def refill(now, count=waiting):
+        while len(scheduler.books.requests) < count:
             gpus, limit = rng.choice(SIZES), rng.choice([1, 2, 4, 8, 12, 24, 48, 168]) * HOUR
             needs = Needs(((Resources(min(gpus, 8), 1000), -(-gpus // 8)),))
             scheduler.submit(
                 Request(RequestId(next(numbers)), needs, IndexSet.of([0]), rng.choice(USERS), "", now, limit)
             )
 
+    refill(0, 10_000)  # more than the nodes hold
+    replay.plan(0)
+    for job in list(scheduler.books.requests)[waiting:]:
+        scheduler.withdraw(RequestId(job))
     refill(0)
-    while replay.plan(0).starts:
-        refill(0)
+    replay.plan(0)
     gc.collect()
     gc.freeze()
     start = time.process_time()

@@ -40,7 +40,7 @@ def test_an_admins_settings_bring_nodes_reclaim_and_refusals(site):
         "site.yaml",
         "nodes: [{name: n, gpus: 8}]\nstop_grace: 10s\nqueues:\n  a: {max_time: 1h}\n  b: {guarantee: {gpus: 4}}",
     )
-    trace = "job,submit_s,run_s,gpus,queue,limit_s\nx,0,100,8,,\ny,20,30,4,b,\nz,20,1,1,a,7200\n"
+    trace = "job,submit_s,run_s,gpus,queue,limit_s\nx,0,100,8,unknown,\ny,20,30,4,b,\nz,20,1,1,a,7200\n"
     figures, rows = schedule(site, "--config", "site.yaml", trace=trace)
     assert rows == [("x", "0", "30", "0"), ("y", "30", "60", "0"), ("x", "60", "160", "0")]
     assert (figures["preemptions"], figures["refused"], figures["max_wait_s"]) == (1, 1, 60)
@@ -57,7 +57,10 @@ def test_names_stay_text_in_the_page_and_the_csv(site):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--nodes", "1", "--gpus-per-node", "8"], 'trace.csv:3: Job "2" needs 12 GPUs, and the nodes have 8'),
+        (
+            ["--nodes", "1", "--gpus-per-node", "8"],
+            'trace.csv:3: Job "2" needs 12 GPUs, as 2 nodes with 8. The cluster has 1 such.',
+        ),
         (["--nodes", "2"], "needs --nodes and --gpus-per-node"),
         ([*SIZE, "--out", "trace.csv"], "would overwrite the input"),
         ([*SIZE, "--html", "no/folder.html"], "cannot write there"),

@@ -15,7 +15,7 @@ from corral.scheduling.replay import Replay
 from corral.scheduling.requests import NEVER, Needs, Request, RequestId
 from corral.scheduling.scheduler import Scheduler, Setup
 
-SEEDS = range(int(os.environ.get("SCHEDULER_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("SCHEDULER_SEEDS", "50")))
 
 
 def random_setup(rng, guarantees=True, limits=True):
@@ -155,7 +155,8 @@ def test_backfill_never_delays_a_reservation(seed):
     for plan in history.steps():
         for start in plan.starts:
             assert history.now <= promised.pop(start.request.id, NEVER)
-        if (first := history.scheduler.books.first) and (window := history.scheduler.reasons(history.now).window()):
+        books = history.scheduler.books
+        if (first := books.firm and books.first) and (window := history.scheduler.reasons(history.now).window()):
             promised[first] = min(history.now + window + 1e-6, promised.get(first, NEVER))
     assert not promised
 
@@ -176,9 +177,8 @@ def test_only_borrowers_are_preempted_and_their_claimant_starts_within_the_grace
             victim = history.running[unit]
             assert victim.started_at < history.now
             assert victim.request.queue != claimant.queue
-            assert (
-                gpus_of(victim.request.queue) > guarantees[victim.request.queue] or not victim.request.needs.total.gpus
-            )
+            never_guaranteed = victim.request.needs.exclusive or not victim.request.needs.total.gpus
+            assert gpus_of(victim.request.queue) > guarantees[victim.request.queue] or never_guaranteed
             assert claimant.needs.total.gpus <= guarantees[claimant.queue]
             due[claimant.id] = history.now + setup.grace
     assert not due

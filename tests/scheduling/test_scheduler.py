@@ -142,6 +142,14 @@ def test_a_long_job_backfills_into_what_the_reservation_leaves_over():
     assert list(cluster.running) == [first, spare]
 
 
+@pytest.mark.parametrize(("first_hours", "arrives", "passes"), [(3, 0, False), (30, 0, True), (30, 13, False)])
+def test_only_a_distant_reservation_of_a_young_job_yields_to_one_that_ranks_earlier(first_hours, arrives, passes):
+    cluster = Cluster(4)
+    cluster.submit(2, hours=first_hours), cluster.submit(4, hours=500)
+    cluster.end(at=arrives)
+    assert (cluster.submit(1, hours=31) in cluster.running) == passes
+
+
 def test_fifo_lets_nobody_pass():
     cluster = Cluster(4, policy=Policy.FIFO)
     cluster.submit(2, hours=2), cluster.submit(4, hours=2)
@@ -205,6 +213,22 @@ def test_a_user_with_a_thousand_jobs_does_not_block_a_user_with_one(arrives, hou
     assert newcomer in cluster.running
 
 
+@pytest.mark.parametrize("hours", [24, NEVER])
+def test_nor_do_several_users_with_backlogs_of_short_jobs(hours):
+    cluster = Cluster(8)
+    for number in range(400):
+        cluster.submit(1, hours=0.1, user=f"user{number % 4}")
+    newcomer = cluster.submit(1, hours=hours, user="bo")
+    cluster.end(*cluster.running, at=0.1)
+    assert newcomer in cluster.running
+
+
+def test_a_job_that_needs_a_drained_node_uses_up_no_turn():
+    cluster = Cluster(node("a", 1), node("b", 4, drained=True), queues=[Queue("", eligible_per_user=1)])
+    cluster.submit(4)
+    assert cluster.submit(1) in cluster.running
+
+
 def two_queues(*nodes, a=4, b=4):
     return Cluster(*nodes, queues=[Queue("a", guarantee=Quota(a)), Queue("b", guarantee=Quota(b))])
 
@@ -238,6 +262,32 @@ def test_nothing_is_preempted_for_a_job_that_could_not_start_or_would_borrow():
     cluster.submit(4, queue="a")
     cluster.submit(3, tasks=2, queue="a")
     assert cluster.preempted == []
+
+
+def test_a_queue_reclaims_its_guarantee_also_behind_its_own_large_job():
+    cluster = two_queues(4, 4)
+    for gpus, tasks, queue in [(4, 1, "a"), (4, 1, "a"), (4, 2, "b"), (2, 1, "b")]:
+        cluster.submit(gpus, tasks=tasks, queue=queue)
+    assert cluster.preempted == [2]
+
+
+def test_an_exclusive_job_cannot_stretch_a_guarantee():
+    cluster = two_queues(4, 4)
+    cluster.submit(4, tasks=2, queue="c")
+    cluster.submit(1, queue="b", where={"exclusive": True})
+    assert cluster.preempted == []
+    cluster = two_queues(4)
+    hoarder = cluster.submit(1, queue="b", where={"exclusive": True})
+    cluster.submit(1, queue="a")
+    assert cluster.preempted == [hoarder]
+
+
+def test_an_earlier_claim_does_not_wait_for_a_later_ones_victim():
+    cluster = two_queues(4, b=0)
+    cluster.submit(2, queue="b"), cluster.submit(2, queue="b")
+    early, late = cluster.submit(2, queue="a"), cluster.submit(2, queue="a")
+    cluster.end(cluster.preempted[0])
+    assert (early in cluster.running, late in cluster.running) == (True, False)
 
 
 def test_a_claim_that_is_withdrawn_gives_its_room_back():

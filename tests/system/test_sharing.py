@@ -54,6 +54,19 @@ def test_a_forecast_follows_dependencies_and_admits_what_it_cannot_know(site):
     assert (unknown["starts_in_s"], "no time limit" in unknown["basis"]) == (None, True)
 
 
+def test_why_tells_of_a_preemption_to_come_a_requeued_element_and_a_doomed_dependency(make_site):
+    site = make_site(TWO_QUEUES)
+    array = site.submit("sleep 600", "--gpus", "2", "--array", "1-2", "--queue", "speech")
+    assert "It preempts borrowed jobs" in site.run("submit", "--dry-run", "--gpus", "2", "--", "true").stderr
+    claimant = site.submit(f"trap '' TERM; echo up > up; {gate('go')}", "--gpus", "2")
+    site.lines("up")
+    assert site.json("why", array)["reason"]["code"] == "resources"
+    after = site.submit("true", "--after", claimant)
+    site.out("stop", claimant)
+    assert "will never start" in site.out("why", after)
+    site.write("go")
+
+
 def test_a_borrower_is_warned_requeued_and_uses_no_retry(make_site):
     site = make_site(TWO_QUEUES)
     own = site.submit("sleep 600", "--gpus", "2", "--queue", "speech")

@@ -79,9 +79,9 @@ def _node(use: NodeUse) -> replies.Node:
         gpus=node.capacity.gpus,
         cpus=cpu_count(node.capacity.millicpus),
         memory_mb=node.capacity.memory // MIB,
-        free_gpus=use.free.gpus,
-        free_cpus=cpu_count(use.free.millicpus),
-        free_memory_mb=use.free.memory // MIB,
+        free_gpus=max(0, use.free.gpus),
+        free_cpus=cpu_count(max(0, use.free.millicpus)),
+        free_memory_mb=max(0, use.free.memory) // MIB,
         jobs=list(map(str, use.jobs)),
     )
 

@@ -37,7 +37,7 @@ def request(spec: JobSpec) -> replies.Request:
 def why(service: JobService, job: Job, prospect: Prospect | None) -> replies.Why:
     if prospect:
         return forecast(prospect)
-    cause = service.diagnosis(job, job.outcome)
+    cause = service.diagnosis(job, job.attempt.outcome if job.attempt else job.outcome)
     message = f"It does not wait: it {'has' if job.state.final else 'is'} {job.state}." + (
         f" {cause.message}" if cause else ""
     )

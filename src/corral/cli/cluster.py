@@ -63,7 +63,7 @@ def _node_row(node: Node) -> list[object]:
         f"{node.free_gpus}/{node.gpus}",
         node.gpu_model,
         f"{node.free_cpus}/{node.cpus}",
-        f"{round_size(max(0, node.free_memory_mb) * MIB)}/{round_size(node.memory_mb * MIB)}",
+        f"{round_size(node.free_memory_mb * MIB)}/{round_size(node.memory_mb * MIB)}",
         "; ".join(filter(None, [node.drain_reason, labels, jobs])),
     ]
 

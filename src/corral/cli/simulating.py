@@ -4,6 +4,7 @@ import argparse
 import csv
 import io
 import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -16,7 +17,7 @@ from corral.config import Settings, read_config
 from corral.documents import MAX_BYTES, Unreadable
 from corral.formats.trace import MAX_TRACE_BYTES, read_trace
 from corral.model.cluster import Node, Policy
-from corral.model.errors import Refusal
+from corral.model.errors import Refusal, quoted
 from corral.model.quantities import counted
 from corral.model.resources import Resources
 from corral.model.spec import MAX_GPUS
@@ -33,6 +34,8 @@ def _simulate(args: argparse.Namespace) -> int:
         jobs = read_trace(_read(args.trace, MAX_TRACE_BYTES))
     except Unreadable as fault:
         raise Refused("\n".join(problem.at(args.trace) for problem in fault.problems)) from None
+    if args.out and args.out == args.html:
+        raise Refused("--out and --html name the same file.")
     for path in filter(None, [args.out, args.html]):  # before the long run
         if not os.access(os.path.dirname(path) or ".", os.W_OK) or os.path.isdir(path):
             raise Refused(f"{path}: cannot write there.")
@@ -46,6 +49,8 @@ def _simulate(args: argparse.Namespace) -> int:
         raise Refused(f"{args.trace}:{refusal}") from None
     finally:
         status_line.clear()
+    if setup.queues and (unknown := {job.queue for job in jobs} - {"", *(queue.name for queue in setup.queues)}):
+        say(f"warning: the default queue stands in for unknown ones: {quoted(', '.join(sorted(unknown)))}")
     if schedule.refused:
         job, why = schedule.refused[0]
         say(f"warning: the queues refuse {counted(len(schedule.refused), 'job')}, first on line {job.line}: {why}")
@@ -112,7 +117,9 @@ def _as_csv(schedule: Schedule) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["job", "start_s", "end_s", "nodes"])
     for stretch in sorted(schedule.stretches, key=lambda one: (one.start, one.job.line)):
-        name = "'" * stretch.job.name.startswith(tuple("=+-@")) + stretch.job.name  # or a spreadsheet would run it
+        name = (
+            "'" * bool(re.match(r"(?!-\d+$)[-=+@]", stretch.job.name)) + stretch.job.name
+        )  # or a spreadsheet would run it
         times = (repr(seconds).removesuffix(".0") for seconds in (stretch.start, stretch.end))
         writer.writerow([name, *times, ";".join(map(str, stretch.nodes))])
     return text.getvalue()

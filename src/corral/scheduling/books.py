@@ -41,12 +41,16 @@ class Books:
         self.allocations: dict[Unit, Allocation] = {}  # the oldest first
         self.claims: dict[Unit, Allocation] = {}  # those of `allocations` that wait for their victims to leave
         self.running: dict[int, int] = {}  # units, by job
-        self.first: RequestId | None = None  # has the reservation, and keeps it until it starts
-        self.holders: list[RequestId] = []  # have a hold on a limit, and keep it likewise; the earliest first
+        self.first: RequestId | None = None  # has the reservation
+        self.firm = False  # it keeps that until it starts, even if a job comes that ranks earlier
+        self.holders: dict[
+            Pool, RequestId
+        ] = {}  # have a hold on a limit, and keep it until they start; the earliest first
         self.touched: dict[RequestId, None] = {}  # may have become held or eligible since the last plan
-        self._hosts: dict[Unit, Iterable[Host]] = {}
+        self._hosts: dict[Unit, dict[Host, Resources]] = {}
         self._pools: dict[tuple[str, str | None], Pool] = {}
         self._pools_of: dict[tuple[str, str], tuple[Pool, ...]] = {}
+        self._lined_up: dict[int, Line] = {}  # by job
         self._lines: dict[tuple[str, str], Line] = {}
 
     def queue(self, name: str) -> Queue:
@@ -71,6 +75,8 @@ class Books:
         rules = self.queues.get(request.queue)
         if rules is None or rules.eligible_per_user is None:
             return None
+        if not self.is_possible(request):  # it must not use up a turn
+            return None
         return self._lines.setdefault((request.queue, request.user), Line(rules.eligible_per_user))
 
     def request(self, request_id: RequestId) -> Request | None:
@@ -78,6 +84,14 @@ class Books:
 
     def is_held(self, request: Request) -> bool:
         return (line := self.line_of(request)) is not None and line.position(request) >= line.size
+
+    def is_entitled(self, queue: str, needs: Needs, total: Resources) -> bool:
+        """Whether it would start within its queue's guarantee."""
+        return queue in self.guaranteed and self.pool(queue).guarantees(total) and not self.hoards(needs)
+
+    def hoards(self, needs: Needs) -> bool:
+        """An exclusive job that may block more GPUs than it asks for lies within no guarantee."""
+        return needs.exclusive and any(need.gpus < self.idle.most_gpus for need, _ in needs.shape)
 
     def is_capped(self, request: Request) -> bool:
         return request.max_running is not None and self.running.get(request.id.job, 0) >= request.max_running
@@ -95,7 +109,8 @@ class Books:
 
     def add(self, request: Request) -> None:
         own = self.requests.setdefault(request.id.job, {})
-        if not own and (line := self.line_of(request)) is not None:
+        if request.id.job not in self._lined_up and (line := self.line_of(request)) is not None:
+            self._lined_up[request.id.job] = line
             self._refile(line.join(request))
         own[request.id] = request
         self._file(request)
@@ -107,7 +122,7 @@ class Books:
             self.touched[request_id] = None
             if not own:
                 del self.requests[request_id.job]
-                if (line := self.line_of(request)) is not None:
+                if (line := self._lined_up.pop(request_id.job, None)) is not None:
                     self._refile(line.leave(request))
 
     def occupy(self, allocation: Allocation) -> None:
@@ -120,7 +135,7 @@ class Books:
         self._hosts[unit] = footprint = self.nodes.footprint(allocation.slots, request.needs.exclusive)
         self.nodes.take(unit, footprint, allocation.ends_at)
         total = total_of(allocation)
-        self.shares.count(request.user, total.gpus)
+        self.shares.count(request.user, sum(amount.gpus for amount in footprint.values()))
         for pool in self.pools_of(request.queue, request.user):
             pool.take(unit, total, allocation.ends_at)
 
@@ -141,9 +156,10 @@ class Books:
         self.add(request._replace(copies=IndexSet(spans)))
 
     def end_promises(self, request_id: RequestId) -> None:
-        self.first = None if self.first == request_id else self.first
-        if request_id in self.holders:
-            self.holders.remove(request_id)
+        if self.first == request_id:
+            self.first, self.firm = None, False
+        if self.holders:
+            self.holders = {pool: holder for pool, holder in self.holders.items() if holder != request_id}
 
     def hosts_of(self, unit: Unit) -> Iterable[Host]:
         return self._hosts[unit]
@@ -151,8 +167,8 @@ class Books:
     def _vacate(self, unit: Unit) -> None:
         allocation = self.allocations[unit]
         self.claims.pop(unit, None)
-        self.nodes.give_back(unit, self._hosts.pop(unit))
-        self.shares.count(allocation.request.user, -total_of(allocation).gpus)
+        self.nodes.give_back(unit, footprint := self._hosts.pop(unit))
+        self.shares.count(allocation.request.user, -sum(amount.gpus for amount in footprint.values()))
 
     def _count(self, request: Request, change: int) -> None:
         job = request.id.job

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corral.model.job import JobId
 from corral.scheduling.replay import Replay
-from corral.scheduling.requests import NEVER, Request, Unit
+from corral.scheduling.requests import NEVER, Allocation, Request, Unit
 from corral.scheduling.scheduler import Scheduler
 
 
@@ -20,6 +20,7 @@ class Deferred(NamedTuple):
 
 class Forecast(NamedTuple):
     start: float | None
+    preempts: bool = False
     gave_up: bool = False  # otherwise no start means that it waits for something with no known end
 
 
@@ -32,16 +33,22 @@ def forecast(
     out_of_time: Callable[[], bool] = lambda: False,
 ) -> Forecast:
     """The next start of the job, or of that element. It uses the scheduler up, so hand it a copy."""
-    replay = Replay(scheduler, lambda allocation: max(now, allocation.ends_at), returning)
-    gates = _Gates(scheduler, deferred)
+
+    def end_of(allocation: Allocation) -> float:
+        overdue = allocation.ends_at < now and not allocation.leaving  # it has had its warning, and takes its grace
+        return max(now, allocation.ends_at + overdue * scheduler.books.setup.grace)
+
+    replay, gates, preempts = Replay(scheduler, end_of, returning), _Gates(scheduler, deferred), False
     while True:
         for allocation, done in replay.finish(now):
             if done:
                 gates.ended(allocation.unit)
         gates.open(now)
-        for start in replay.plan(now).starts:
+        plan = replay.plan(now)
+        preempts |= any(claimant.id.job == job.number for _, claimant in plan.preemptions)
+        for start in plan.starts:
             if start.unit.job == job.number and job.element in (None, start.unit.copy):
-                return Forecast(now)
+                return Forecast(now, preempts)
         if (now := min(replay.next_end, gates.next_time)) == NEVER:
             return Forecast(None)
         if out_of_time():

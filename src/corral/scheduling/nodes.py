@@ -36,7 +36,8 @@ class Nodes:
         self.open = [host for host in self.hosts if host.open]
         self.free = sum((host.free for host in self.open), NOTHING)  # on open nodes; a node's debt counts as none
         self.changed: set[Host] = set()  # since the timetable last looked
-        self._by_free_gpus: list[list[int]] = [[] for _ in range(1 + max((h.free.gpus for h in self.open), default=0))]
+        self.most_gpus = max((host.capacity.gpus for host in self.open), default=0)
+        self._by_free_gpus: list[list[int]] = [[] for _ in range(1 + self.most_gpus)]
         for host in self.open:
             self._by_free_gpus[host.free.gpus].append(host.number)
 

@@ -1,8 +1,7 @@
 """Who is first in line at one moment, and what must be kept free for those who wait.
 
 The first job that only lacks nodes has the reservation. A job ahead of it that a limit holds back has a hold on that
-limit instead, so that it blocks no other queue, and smaller jobs cannot keep the limit full for ever. A job keeps its
-reservation or its hold until it starts.
+limit instead, so that it blocks no other queue, and smaller jobs cannot keep the limit full for ever.
 """
 
 import heapq
@@ -23,9 +22,10 @@ Order = tuple[float, Entry]
 class Outlook:
     """Valid until the books change."""
 
-    def __init__(self, books: Books, timetable: Timetable, now: float) -> None:
+    def __init__(self, books: Books, timetable: Timetable, now: float, penalties: dict[str, float]) -> None:
+        """`penalties` is a cache by user, which a pass keeps from one step to the next."""
         self._books, self._timetable, self.now = books, timetable, now
-        self._penalties: dict[str, float] = {}
+        self._penalties = penalties
         self._holds: dict[tuple[Pool, bool], Hold] = {}
         self.holders: dict[Pool, tuple[Entry, Lane]] = {}
         found = self._survey()
@@ -96,11 +96,10 @@ class Outlook:
         first = books.waiting.entries.get(books.first) if books.first else None
         if first and not books.limited:
             return first
-        for found in filter(None, map(books.waiting.entries.get, books.holders)):
-            if found != first:
+        for holder in dict.fromkeys(books.holders.values()):
+            if found := books.waiting.entries.get(holder):
                 first = first or (found if self._may_start(*found) else None)
-                if found != first:
-                    self._hold(found, [pool for pool in found[1].pools if pool.is_limited])
+                self._hold(found, [pool for pool, owner in books.holders.items() if owner == holder])
         for lane in self._lanes_in_order():
             if (found := (lane.entries[0], lane)) == first or self._may_start(*found):
                 return first or found

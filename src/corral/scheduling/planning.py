@@ -1,6 +1,6 @@
 """One pass of the scheduler."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from corral.model.cluster import Policy
 from corral.model.resources import NOTHING, Resources
@@ -18,6 +18,7 @@ _NOBODY = RequestId(-1)
 class Pass:
     def __init__(self, books: Books, timetable: Timetable, now: float) -> None:
         self._books, self._timetable, self._now = books, timetable, now
+        self._penalties: dict[str, float] = {}
         self.starts: list[Allocation] = []
         self.preemptions: list[Preemption] = []
 
@@ -26,10 +27,15 @@ class Pass:
         books = self._books
         self._settle_claims()
         while books.waiting.entries:
-            outlook = Outlook(books, self._timetable, self._now)
-            books.first = outlook.first.request.id if outlook.first else None
-            books.holders = list(dict.fromkeys(entry.request.id for entry, _ in outlook.holders.values()))
+            kept = books.first = books.first if books.firm else None
+            outlook = Outlook(books, self._timetable, self._now, self._penalties)
+            first = outlook.first.request if outlook.first else None
+            books.first = first.id if first else None
+            books.firm = books.firm and books.first == kept
+            books.holders = {pool: entry.request.id for pool, (entry, _) in outlook.holders.items()}
             if not (self._serve_guarantee(outlook) or self._serve_first(outlook) or self._backfill(outlook)):
+                if first and not books.firm:
+                    books.firm = books.ranking.is_firm(first, outlook.reservation.start, self._now)
                 break
 
     def _settle_claims(self) -> None:
@@ -39,20 +45,32 @@ class Pass:
             hosts = books.hosts_of(unit)
             if not all(host.open and self._once_left(host).holds(NOTHING) for host in hosts):
                 books.put_back(unit)
-            elif all(host.free.holds(NOTHING) for host in hosts):
+            elif all(self._without_later_claims(host, unit).holds(NOTHING) for host in hosts):
                 self._start(unit, claim.request, claim.slots)
+
+    def _without_later_claims(self, host: Host, unit: Unit) -> Resources:
+        claims = [other for other in self._books.claims if other in host.held]
+        return sum((host.held[other][1] for other in claims[claims.index(unit) + 1 :]), host.free)
 
     def _once_left(self, host: Host) -> Resources:
         allocations = self._books.allocations
         return sum((amount for unit, (_, amount) in host.held.items() if allocations[unit].leaving), host.free)
 
     def _serve_guarantee(self, outlook: Outlook) -> bool:
-        """A job within its queue's guarantee goes ahead of a first in line that would borrow from elsewhere."""
+        """A job within its queue's guarantee goes ahead of a first in line that would borrow.
+
+        Of the same queue it does so only by preempting. Free room goes to the first in line, which so cannot starve.
+        """
         if not self._books.guaranteed or outlook.first_lane is None or self._entitled(outlook.first_lane.group):
             return False
-        others = self._books.guaranteed - {outlook.first_lane.group.queue}
-        groups = (group for group in self._books.waiting.groups.values() if group.queue in others)
-        found = (best for group in groups if self._entitled(group) for best in self._best(outlook, group, NEVER, False))
+        own, nodes = outlook.first_lane.group.queue, self._books.nodes
+        groups = (group for group in self._books.waiting.groups.values() if self._entitled(group))
+        found = [
+            min(some)
+            for group in groups
+            if (group.queue != own or nodes.place(group.needs) is None)
+            and (some := self._allowed(outlook, group, NEVER, False))
+        ]
         return any(self._serve(entry.request, {}, entitled=True) for _, entry in sorted(found))
 
     def _serve_first(self, outlook: Outlook) -> bool:
@@ -79,16 +97,21 @@ class Pass:
             if not (fits or entitled):
                 continue
             window, spare = (outlook.window(outlook.reservation.start), outlook.spare) if outlook.first else (NEVER, {})
-            found += ((not entitled, best, {}) for best in self._best(outlook, group, window, True, fits))
+            ways: list[tuple[float, Mapping[Host, Resources]]] = [(window, {})]
             if window < NEVER and (entitled or books.nodes.place(group.needs, spare)):
-                found += ((not entitled, best, spare) for best in self._best(outlook, group, NEVER, True, fits))
+                ways.append((NEVER, spare))
+            for longest, at_most in ways:
+                if some := self._allowed(outlook, group, longest, True, fits):
+                    found.append(
+                        (not entitled, min((books.ranking.for_backfill(*one), one[1]) for one in some), at_most)
+                    )
         found.sort(key=lambda one: one[:2])
         return any(self._serve(entry.request, at_most, not borrows) for borrows, (_, entry), at_most in found)
 
-    def _best(
+    def _allowed(
         self, outlook: Outlook, group: Group, window: float, with_first: bool, at_once: bool = True
-    ) -> Iterator[Order]:
-        """The group's first job, if any, that ends within the window and that the limits allow."""
+    ) -> list[Order]:
+        """Of the jobs that end within the window and that the limits allow, each user's first and shortest."""
         delay = 0.0 if at_once else self._books.setup.grace
         entries = [
             entry
@@ -101,14 +124,12 @@ class Pass:
                 anyone = (
                     lane.entries[0].request._replace(id=_NOBODY) if self._books.limited else lane.entries[0].request
                 )
-                entry = lane.first_within(min(window, outlook.within_limits(anyone, lane, with_first)) - delay)
-                if entry and entry is not outlook.first:
-                    entries.append(entry)
-        if entries:
-            yield min(map(outlook.order, entries))
+                if entry := lane.first_within(min(window, outlook.within_limits(anyone, lane, with_first)) - delay):
+                    entries += (entry, lane.first_shortest())
+        return [outlook.order(entry) for entry in entries if entry is not outlook.first]
 
     def _entitled(self, group: Group) -> bool:
-        return group.queue in self._books.guaranteed and self._books.pool(group.queue).guarantees(group.total)
+        return self._books.is_entitled(group.queue, group.needs, group.total)
 
     def _serve(self, request: Request, at_most: Mapping[Host, Resources], entitled: bool) -> bool:
         books, now = self._books, self._now
@@ -142,6 +163,7 @@ class Pass:
         else:
             self._books.remove(request.id)
         self._books.end_promises(request.id)
+        self._penalties.pop(request.user, None)
         return Unit(request.id.job, request.id.role, copy)
 
     def _start(self, unit: Unit, request: Request, slots: Slots) -> None:

@@ -6,7 +6,7 @@ It starts as the time of the submit, so waiting is all the ageing that a job nee
 import math
 
 from corral.model.cluster import Policy
-from corral.scheduling.requests import Request
+from corral.scheduling.requests import NEVER, Request
 from corral.scheduling.waiting import Entry
 
 HOUR = 3600.0
@@ -16,6 +16,8 @@ MAX_SIZE_PENALTY = 2 * DAY
 LARGEST_SIZE = 30 * DAY
 MAX_SHARE_PENALTY = 2 * DAY
 MAX_AGE_LOST = 14 * DAY
+FIRM_WITHIN = 4 * HOUR
+FIRM_AFTER = 12 * HOUR
 
 
 class Ranking:
@@ -28,19 +30,32 @@ class Ranking:
         GPUs count by their square root: a wide job already waits longer, for its nodes to empty.
         """
         rank = request.submitted_at - request.priority * PRIORITY_STEP
-        if self._plain or not gpus:
+        if self._plain:
             return rank
-        size = min(LARGEST_SIZE, math.sqrt(gpus) * request.time_limit)
+        size = min(LARGEST_SIZE, math.sqrt(max(1, gpus)) * request.time_limit)
         return rank + MAX_SIZE_PENALTY * math.log1p(size / HOUR) / math.log1p(LARGEST_SIZE / HOUR)
+
+    def for_backfill(self, rank: float, entry: Entry) -> float:
+        """Gaps go to the smallest jobs whatever their age. Age is what wins the reservation."""
+        return rank if self._plain else rank - entry.request.submitted_at
+
+    def is_firm(self, request: Request, start: float, now: float) -> bool:
+        """Whether a reservation stands against jobs that come later but rank earlier.
+
+        A distant one does not at first, or any wide job that arrives at an empty line would void their head start.
+        """
+        return self._plain or start == NEVER or start - now <= FIRM_WITHIN or now - request.submitted_at >= FIRM_AFTER
 
     def of_user(self, head: Entry | None, use: float, users: int, now: float) -> float:
         """What is added to the ranks of all a user's jobs. `head` is the first of them, and `users` compete.
 
-        A user who has an equal share of the GPUs loses the benefit of having waited, and one who has less loses that
-        part of it. Otherwise an old backlog would block every newcomer.
+        A user who has an equal share of the GPUs loses the benefit of being small and of having waited, and one who
+        has less loses that part of it. Otherwise a backlog would block every newcomer.
         """
         if self._plain or not use:
             return 0.0
         share = use / self._gpus
         waited = now - head.rank - head.request.priority * PRIORITY_STEP if head else 0.0
-        return MAX_SHARE_PENALTY * share + min(1.0, share * users) * min(max(0.0, waited), MAX_AGE_LOST)
+        return MAX_SHARE_PENALTY * share + min(1.0, share * users) * (
+            MAX_SIZE_PENALTY + min(max(0.0, waited), MAX_AGE_LOST)
+        )

@@ -95,7 +95,11 @@ class Reasons:
         if request.needs not in self._shortfalls:
             fits = self._books.nodes.place(request.needs)
             self._shortfalls[request.needs] = None if fits else self._shortfall(request.needs)
-        if (reason := self._shortfalls[request.needs]) is None or (first := self._outlook.first) is None:
+        if (reason := self._shortfalls[request.needs]) is None:
+            return None
+        if drained := len(self._books.idle.open) - len(self._books.nodes.open):
+            reason = reason._replace(message=f"{reason.message} Not counted: {counted(drained, 'drained node')}.")
+        if (first := self._outlook.first) is None:
             return reason
         if first.request.id == request.id:
             return reason._replace(message=f"{reason.message} It is first in line. {self._reserved_from()}")
@@ -155,7 +159,8 @@ class Reasons:
             )
             when = f"It is due within {round_duration(start - self._outlook.now)}, and this job {own}."
         job = owner.id.job
-        return Reason("reservation", f"would delay job {job}", f"Job {job} has a reservation on {what}. {when}")
+        who = f"Role {owner.id.role} of job {job}" if owner.id.role else f"Job {job}"
+        return Reason("reservation", f"would delay job {job}", f"{who} has a reservation on {what}. {when}")
 
     def _reserved_from(self) -> str:
         reservation = self._outlook.reservation

@@ -30,7 +30,12 @@ class Reclaim:
         self._books, self._needs, self._at_most, self._now = books, request.needs, at_most, now
         queues = dict.fromkeys(allocation.request.queue for allocation in books.allocations.values())
         borrowed = (unit for queue in queues if queue != request.queue for unit in books.pool(queue).borrowed())
-        self._borrowed = {unit for unit in borrowed if unit not in books.claims}
+        hoarders = (
+            unit
+            for unit, one in books.allocations.items()
+            if books.hoards(one.request.needs) and one.request.queue != request.queue
+        )
+        self._borrowed = {unit for unit in (*borrowed, *hoarders) if unit not in books.claims}
         self._going = {unit for unit, allocation in books.allocations.items() if allocation.leaving}
         self._taken: dict[Host, Resources] = {}
 

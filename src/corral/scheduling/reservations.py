@@ -1,13 +1,13 @@
 """The earliest time at which a gang is sure to fit, and the nodes that are kept for it until then."""
 
 import bisect
-import heapq
-from itertools import chain
 from typing import NamedTuple
 
 from corral.model.resources import Resources
 from corral.scheduling.nodes import Host, Nodes
 from corral.scheduling.requests import NEVER, Needs, Request, RequestId, Slots
+
+SIZES_KEPT = 16
 
 # When a node has room for one more task, what it lacks for that task today, and its number.
 Opening = tuple[float, int, int, int, int]
@@ -25,37 +25,53 @@ class Reservation(NamedTuple):
         return {host: host.free_at(self.start) - amount for host, amount in self.footprint.items()}
 
 
-class Timetable:
-    """Works out reservations. For the same needs as last time, it looks only at the nodes that have changed."""
+class _Openings:
+    """When each node has room for tasks of one size. It looks again only at the nodes that have changed."""
 
+    def __init__(self, nodes: Nodes, needs: Needs) -> None:
+        self._needs, self.stale = needs, set(nodes.open)
+        self._by_host: dict[Host, list[Opening]] = {}
+        self._sorted: list[Opening] = []
+
+    def first(self) -> list[Opening]:
+        ((need, count),) = self._needs.shape
+        for host in self.stale:
+            for opening in self._by_host.pop(host, ()):
+                del self._sorted[bisect.bisect_left(self._sorted, opening)]
+            if host.open and host.suits(self._needs, need):
+                self._by_host[host] = _openings(host, need, count, self._needs.exclusive)
+                for opening in self._by_host[host]:
+                    bisect.insort(self._sorted, opening)
+        self.stale.clear()
+        return self._sorted[:count]
+
+
+class Timetable:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
-        self._needs: Needs | None = None
-        self._owner: tuple[RequestId, int] | None = None
-        self._openings: dict[Host, list[Opening]] = {}
+        self._openings: dict[Needs, _Openings] = {}  # the last used last
+        self._owner: tuple[RequestId, int, Needs] | None = None
         self._last: Reservation | None = None
 
     def reserve(self, request: Request, now: float) -> Reservation:
         """The gang must fit the open nodes when they are idle."""
-        needs, owner = request.needs, (request.id, request.copies.first())
-        if needs != self._needs:
-            self._needs, self._openings = needs, {}
-            self._nodes.changed.update(self._nodes.open)
-        if owner != self._owner:
+        needs = request.needs
+        if (owner := (request.id, request.copies.first(), needs)) != self._owner:
             self._owner, self._last = owner, None
         if self._last is None or self._nodes.changed:
+            for openings in self._openings.values():
+                openings.stale |= self._nodes.changed
+            self._nodes.changed.clear()
             start, slots = self._for_one_size(needs) if len(needs.shape) == 1 else self._for_several_sizes(needs)
             self._last = Reservation(start, slots, self._nodes.footprint(slots, needs.exclusive))
-            self._nodes.changed.clear()
         return self._last if self._last.start >= now else self._last._replace(start=now)
 
     def _for_one_size(self, needs: Needs) -> tuple[float, Slots]:
-        ((need, count),) = needs.shape
-        for host in self._nodes.changed:
-            if host.open and host.suits(needs, need):
-                self._openings[host] = _openings(host, need, count, needs.exclusive)
-        chosen = heapq.nsmallest(count, chain.from_iterable(self._openings.values()))
-        return chosen[-1][0], tuple((self._nodes.hosts[opening[-1]].name, need) for opening in chosen)
+        self._openings[needs] = openings = self._openings.pop(needs, None) or _Openings(self._nodes, needs)
+        if len(self._openings) > SIZES_KEPT:
+            del self._openings[next(iter(self._openings))]
+        chosen = openings.first()
+        return chosen[-1][0], tuple((self._nodes.hosts[opening[-1]].name, needs.shape[0][0]) for opening in chosen)
 
     def _for_several_sizes(self, needs: Needs) -> tuple[float, Slots]:
         """It keeps the nodes that it finds first: packing mixed sizes is a heuristic, and might lose them again."""

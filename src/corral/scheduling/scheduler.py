@@ -46,7 +46,7 @@ class Scheduler:
         if not request.copies:
             books.remove(request.id)
             return
-        for promised in [books.first, *books.holders] if books.request(request.id) is None else ():
+        for promised in [books.first, *books.holders.values()] if books.request(request.id) is None else ():
             if promised and (other := books.request(promised)) and request.priority > other.priority:
                 books.end_promises(promised)  # only a higher priority reopens the question of who comes first
         books.add(request)
@@ -66,7 +66,6 @@ class Scheduler:
     def plan(self, now: float) -> Plan:
         """From here on the starts count as running, and the preempted as leaving."""
         books = self.books
-        books.shares.settle(now)
         planned = Pass(books, self._timetable, now)
         planned.run()
         books.shares.settle(now)
@@ -80,7 +79,7 @@ class Scheduler:
 
     def reasons(self, now: float) -> Reasons:
         """Valid until the next change."""
-        return Reasons(self.books, Outlook(self.books, self._timetable, now))
+        return Reasons(self.books, Outlook(self.books, self._timetable, now, {}))
 
     def free(self, node: str) -> Resources:
         """What no running task holds."""

@@ -33,9 +33,9 @@ class Shares:
             self._changed[user] = None
 
     def of(self, user: str, now: float) -> float:
-        """The GPUs that count against the user: the recent average, or what they hold now if that is more."""
-        usage = self.usage.get(user)
-        return max(usage.by(now) if usage else 0.0, self.gpus.get(user, 0))
+        """The GPUs that count against the user: the recent average, or what they hold or have just held if more."""
+        usage = self.usage.get(user) or Usage()
+        return max(usage.by(now), usage.gpus, self.gpus.get(user, 0))
 
     def settle(self, now: float) -> None:
         for user in self._changed:

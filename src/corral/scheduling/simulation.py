@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.errors import Refusal, quoted
 from corral.model.indices import IndexSet
+from corral.model.quantities import counted
 from corral.model.resources import Resources
 from corral.model.trace import TraceJob
 from corral.scheduling.replay import Replay
@@ -99,7 +100,7 @@ def figures(schedule: Schedule) -> Figures:
 def _requests(jobs: Sequence[TraceJob], scheduler: Scheduler) -> list[tuple[Request, str | None]]:
     """Each job's request, and why its queue would refuse it."""
     books = scheduler.books
-    node_gpus = max(1, *(host.capacity.gpus for host in books.idle.open), 0)
+    node_gpus = max(1, books.idle.most_gpus)
     default = next((queue for queue in books.queues.values() if queue.default), books.queue(""))
 
     @cache
@@ -110,14 +111,13 @@ def _requests(jobs: Sequence[TraceJob], scheduler: Scheduler) -> list[tuple[Requ
 
     requests = []
     for number, job in enumerate(jobs):
-        queue = books.queues.get(job.queue) if books.queues and job.queue else default
-        if queue is None:
-            hint = did_you_mean(job.queue, books.queues)
-            raise Refusal(f"{job.line}: The settings have no queue {quoted(job.queue)}.{hint}")
+        queue = books.queues.get(job.queue, default)
         needs, fits, fault = needs_of(job.gpus, queue.name)
         if not fits:
-            have = f"the nodes have {books.idle.free.gpus:,}, at most {node_gpus} each"
-            raise Refusal(f"{job.line}: Job {quoted(job.name)} needs {job.gpus:,} GPUs, and {have}.")
+            ((need, count),) = needs.shape
+            have = sum(host.capacity.holds(need) for host in books.idle.open)
+            wants = f"{counted(job.gpus, 'GPU')}, as {counted(count, 'node')} with {need.gpus}"
+            raise Refusal(f"{job.line}: Job {quoted(job.name)} needs {wants}. The cluster has {have:,} such.")
         try:
             limit = queue.time_limit(job.limit)
         except Refusal as refusal:

@@ -53,6 +53,9 @@ class Lane:
             if limit == self.shortest:
                 self.shortest = min(self._by_limit, default=0.0)
 
+    def first_shortest(self) -> Entry:
+        return self._by_limit[self.shortest][0]
+
     def first_within(self, seconds: float) -> Entry | None:
         """The first whose time limit is at most this."""
         if self.shortest > seconds:

@@ -76,7 +76,8 @@ class ClusterService:
         """The keys are those of `corral.yaml`. Jobs that are in the queue keep their time limits."""
 
         def change(_: float) -> None:
-            if create and name in self.site.queues and self._keys(name) != keys:  # the same keys: a repeated call
+            repeated = not self._in_settings(name) and self._keys(name) == keys
+            if create and name in self.site.queues and not repeated:
                 raise Conflict(f"Queue {name} exists already. Change it with: corral queue set {name}")
             queue = self.site.queues.get(name, Queue(name)) if create else self.site.queue(name)
             if not changed(queue, keys).default and queue.default:
@@ -90,7 +91,9 @@ class ClusterService:
                 for other in others
                 if self._keys(other).get("default")
             }
-            self.site.adjust({**former, (QUEUE, name): own})
+            if filed := next((one for one in self.site.settings.queues if one.name == name), None):
+                own = {key: value for key, value in own.items() if changed(filed, {key: value}, check=False) != filed}
+            self.site.adjust({**former, (QUEUE, name): own if own or not filed else None})
 
         await self.control.call(change)
         return self.queue(name)

@@ -41,6 +41,9 @@ class Explanations:
     async def why(self, reference: str) -> tuple[Job, Prospect | None]:
         """No prospect means that no part of the job waits."""
         job = await self.directory.get(reference)
+        if job.array and job.array.unfinished > job.array.running and not _waits(job):
+            elements = map(self.control.ledger.committed, self.control.ledger.elements_of(job.id.number))
+            job = next((element for element in elements if element and _waits(element)), job)
         if not _waits(job):
             return job, None
         async with self._turns:

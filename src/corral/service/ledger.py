@@ -49,6 +49,10 @@ class Ledger:
     def find(self, job_id: JobId) -> Job | None:
         return arrays.find(job_id, lambda wanted: self.jobs.get(wanted) or self._stored(wanted))
 
+    def elements_of(self, number: int) -> list[JobId]:
+        """Those that have a record in memory."""
+        return sorted(self._elements.get(number, ()))
+
     def uncommitted_with(self, user: str, idempotency_key: str) -> list[int]:
         keyed = (number for number, receipt in self._receipts.items() if receipt.idempotency_key == idempotency_key)
         return [number for number in keyed if self.jobs[JobId(number)].user == user]
@@ -77,7 +81,7 @@ class Ledger:
             lifecycle.apply(job, command)  # changes nothing, but may refuse
             return
         self.apply(job_id, command)
-        for element in sorted(self._elements.get(job_id.number, ())) if job.array else ():
+        for element in self.elements_of(job_id.number) if job.array else ():
             if not self.jobs[element].stop_requested and not self.jobs[element].state.final:
                 self.apply(element, command)
 

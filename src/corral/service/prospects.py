@@ -52,29 +52,50 @@ class Trials:
             reason = reason._replace(message=f"{reason.message} In all, {counted(ahead, 'job')} are ahead of it.")
         if job.suspended:
             return Prospect(reason, None, "It starts only after it is resumed.")
+        if reason and reason.code in ("drained", "too_large"):
+            expected = Forecast(None)
+            return Prospect(
+                reason, None, "It starts only after an admin has changed that.", self._suggest(job, window, expected)
+            )
+        for other in filter(None, map(self.ledger.jobs.get, job.waiting_for)):
+            if other.stop_requested:
+                return Prospect(reason, None, f"It will never start, since job {other.id} is being stopped.")
         expected = self._try(job, None, FORECAST_SECONDS)
         if expected.start == self.now and not self.shortage:
             return Prospect(None, self.now, None)
         if expected.start is not None:
             basis = "That is if every job runs to its time limit, and nothing new arrives."
+            basis += " It preempts borrowed jobs to start." * expected.preempts
         elif expected.gave_up:
             basis = "Too many jobs come before it to work out a start."
         else:
             basis = "No start is known: it waits for something with no known end, such as a job with no time limit."
-        may_vary = not job.attempts and not job.started_at and job.id.element is None
-        return Prospect(reason, expected.start, basis, self._suggest(job, window, expected) if may_vary else ())
+        if not expected.preempts:
+            basis += self._guarantee_note(job, reason)
+        return Prospect(reason, expected.start, basis, self._suggest(job, window, expected))
+
+    def _guarantee_note(self, job: Job, reason: Reason | None) -> str:
+        books = self.site.scheduler.books
+        needs = next((request.needs for request in demands.requests(job)), None)
+        lacks_nodes = reason and reason.code in ("resources", "fragmentation", "jobs_ahead")
+        if lacks_nodes and needs and books.is_entitled(job.queue, needs, needs.total):
+            return f" It is within the guarantee of queue {job.queue}, but no borrowed job stands where it could run."
+        return ""
 
     def _suggest(self, job: Job, window: float, expected: Forecast) -> tuple[Suggestion, ...]:
         """Of each kind of change, the mildest that starts at once, or else the one that helps most."""
+        if job.started_at or job.id.element is not None:
+            return ()
         deadline, found = time.monotonic() + FORECAST_SECONDS, list[Suggestion]()
         bar = float("inf") if expected.start is None else self.now + 0.8 * (expected.start - self.now)
         for kind in variations(job.spec, window, self.site.queues.values()):
             best = None
             for variation in filter(lambda one: self._accepted(job, one), kind):
                 other = lifecycle.submitted(NEWCOMER + 1, variation.spec, job.user, self.now, job.waiting_for)
-                start = self._try(other, job, min(FORECAST_SECONDS / 4, deadline - time.monotonic())).start
+                start, preempts, _ = self._try(other, job, min(FORECAST_SECONDS / 4, deadline - time.monotonic()))
                 if start is not None and start < (best.start if best else bar):
                     when = "now" if start == self.now else f"in {round_duration(start - self.now)}"
+                    when += ", by preempting borrowed jobs" * preempts
                     best = Suggestion(f"With {variation.wording} it would start {when}.", variation.flags, start)
                 if start == self.now or time.monotonic() > deadline:
                     break
