@@ -11,7 +11,7 @@ demo: $(VENV)/.demo
 	corral run job.yaml && echo && corral ls --limit 1; code=$$?; corral server stop 2>/dev/null; exit $$code
 
 test: $(VENV)/.dev
-	"$(BIN)/pytest" -n 3
+	"$(BIN)/pytest" -n 3 --dist worksteal
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check

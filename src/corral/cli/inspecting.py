@@ -6,8 +6,8 @@ import sys
 
 from corral.cli.parsing import Command, whole_number
 from corral.cli.phrases import describe_request, describe_why, elapsed, local_time
-from corral.cli.tables import print_facts, print_json, print_table
-from corral.cli.terminal import array_counts, connect, printable, say
+from corral.cli.tables import print_facts, print_json, print_lines, print_table
+from corral.cli.terminal import array_counts, connect, say
 from corral.client import Refused
 from corral.model.errors import did_you_mean, quoted
 from corral.wire.replies import STATES, Job, JobDetail
@@ -158,7 +158,7 @@ def _why(args: argparse.Namespace) -> int:
     if args.json:
         print_json(why.to_json())
     else:
-        print(printable("\n".join(describe_why(why))))
+        print_lines(describe_why(why))
     return 0
 
 

@@ -1,6 +1,8 @@
 """Tables and JSON on stdout. A terminal gets colour and wrapping, and a pipe plain aligned text."""
 
 import json
+import os
+import textwrap
 from collections.abc import Sequence
 
 from corral.cli.terminal import is_terminal, printable
@@ -34,6 +36,16 @@ _STATE_STYLES = {
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2 if is_terminal(1) else None))
+
+
+def print_lines(lines: Sequence[str]) -> None:
+    """Sentences. A terminal gets them wrapped at spaces."""
+    for line in map(printable, lines):
+        print(
+            textwrap.fill(line, os.get_terminal_size(1).columns or 80, break_on_hyphens=False)
+            if is_terminal(1)
+            else line
+        )
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
