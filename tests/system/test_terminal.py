@@ -35,7 +35,9 @@ def test_a_waiting_job_shows_one_live_line_that_gives_way_to_the_output(site, te
     site.submit(gate("go"), "--gpus", "4", "--replicas", "2")
     terminal.open("sh")
     terminal.type("corral run --gpus 1 -- expr 40000 + 2\n")
-    assert terminal.shows("(2s). It needs 1 GPU").count("is pending") == 1
+    first = terminal.shows("s). It needs 1 GPU")
+    later = until(lambda: (screen := terminal.shows("s). It needs 1 GPU")) != first and screen)
+    assert later.count("is pending") == 1
     site.write("go")
     assert "pending" not in terminal.shows("\n40002\n")
 
