@@ -10,7 +10,7 @@ from corral.cli.parsing import Command
 from corral.cli.phrases import describe_limits, describe_size
 from corral.cli.terminal import printable, say
 from corral.client import Refused
-from corral.client.submission import file_label, read_job_file
+from corral.client.submission import file_label, read_input
 from corral.documents import Problem
 from corral.model.errors import Refusal
 from corral.model.quantities import MIB, cpu_count
@@ -51,7 +51,7 @@ def _checked(spec: JobSpec) -> CheckedJob:
 
 def _read(path: str) -> formats.Reading:
     try:
-        return formats.read_jobs(read_job_file(path))
+        return formats.read_jobs(read_input(path))
     except Refused as refusal:
         problem = Problem(None, str(refusal).removeprefix(f"{file_label(path)}: "))
         return formats.Reading(format=None, text="", jobs=(), errors=(problem,), warnings=())

@@ -13,6 +13,7 @@ from corral.cli.parsing import Command, whole_number
 from corral.cli.tables import print_facts, print_json
 from corral.cli.terminal import brief, is_terminal, say, status_line
 from corral.client import Refused
+from corral.client.submission import read_input
 from corral.config import Settings, read_config
 from corral.documents import MAX_BYTES, Unreadable
 from corral.formats.trace import MAX_TRACE_BYTES, read_trace
@@ -31,7 +32,7 @@ _AMPLE_CPUS = 10**9  # a trace knows only GPUs
 def _simulate(args: argparse.Namespace) -> int:
     setup = _setup(args)
     try:
-        jobs = read_trace(_read(args.trace, MAX_TRACE_BYTES))
+        jobs = read_trace(read_input(args.trace, MAX_TRACE_BYTES))
     except Unreadable as fault:
         raise Refused("\n".join(problem.at(args.trace) for problem in fault.problems)) from None
     if args.out and args.out == args.html:
@@ -70,7 +71,7 @@ def _simulate(args: argparse.Namespace) -> int:
 
 def _setup(args: argparse.Namespace) -> Setup:
     try:
-        settings = read_config(_read(args.config, MAX_BYTES), args.config) if args.config else Settings(queues=())
+        settings = read_config(read_input(args.config, MAX_BYTES), args.config) if args.config else Settings(queues=())
     except Refusal as refusal:
         raise Refused(str(refusal)) from None
     if args.nodes and args.gpus_per_node:
@@ -117,20 +118,11 @@ def _as_csv(schedule: Schedule) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["job", "start_s", "end_s", "nodes"])
     for stretch in sorted(schedule.stretches, key=lambda one: (one.start, one.job.line)):
-        name = (
-            "'" * bool(re.match(r"(?!-\d+$)[-=+@]", stretch.job.name)) + stretch.job.name
-        )  # or a spreadsheet would run it
+        is_formula = bool(re.match(r"(?!-\d+$)[-=+@]", stretch.job.name))  # a spreadsheet would run it
+        name = "'" * is_formula + stretch.job.name
         times = (repr(seconds).removesuffix(".0") for seconds in (stretch.start, stretch.end))
         writer.writerow([name, *times, ";".join(map(str, stretch.nodes))])
     return text.getvalue()
-
-
-def _read(path: str, most: int) -> bytes:
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            return file.read(most + 1)
-    except OSError as error:
-        raise Refused(f"{path}: {error.strerror}.") from None
 
 
 def _write(path: str, text: str) -> None:

@@ -55,7 +55,7 @@ def body(command: Sequence[Path], files: Sequence[Path], text: str | None, optio
     given |= {name: _portable(value) for name, value in given.items() if isinstance(value, str)}
     given["env"] = {name: _portable(value) for name, value in given.get("env", {}).items()}
     contents = [
-        {"name": file_label(path), "base64": binascii.b2a_base64(read_job_file(path), newline=False).decode()}
+        {"name": file_label(path), "base64": binascii.b2a_base64(read_input(path), newline=False).decode()}
         for path in files
     ]
     return {
@@ -73,11 +73,11 @@ def file_label(path: Path) -> str:
     return "stdin" if path == "-" else os.fspath(path)
 
 
-def read_job_file(path: Path) -> bytes:
+def read_input(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
     """`-` is standard input. A file over the limit is cut just past it, which is enough to refuse it."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return file.read(most + 1)
     except OSError as error:
         raise Refused(f"{file_label(path)}: {error.strerror}.") from None
 

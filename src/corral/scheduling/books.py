@@ -43,9 +43,7 @@ class Books:
         self.running: dict[int, int] = {}  # units, by job
         self.first: RequestId | None = None  # has the reservation
         self.firm = False  # it keeps that until it starts, even if a job comes that ranks earlier
-        self.holders: dict[
-            Pool, RequestId
-        ] = {}  # have a hold on a limit, and keep it until they start; the earliest first
+        self.holders: dict[Pool, RequestId] = {}  # each keeps its hold until it starts; the earliest first
         self.touched: dict[RequestId, None] = {}  # may have become held or eligible since the last plan
         self._hosts: dict[Unit, dict[Host, Resources]] = {}
         self._pools: dict[tuple[str, str | None], Pool] = {}
@@ -105,7 +103,7 @@ class Books:
         return self.fits_open_nodes(request.needs)
 
     def entry(self, request: Request) -> Entry:
-        return entry_for(request, self.ranking.of_request(request, _gpus(request.needs)))
+        return entry_for(request, self.ranking.of_request(request, request.needs.total.gpus))
 
     def add(self, request: Request) -> None:
         own = self.requests.setdefault(request.id.job, {})
@@ -191,7 +189,3 @@ class Books:
 def total_of(allocation: Allocation) -> Resources:
     slots = allocation.slots
     return slots[0][1] if len(slots) == 1 else sum((need for _, need in slots), NOTHING)
-
-
-def _gpus(needs: Needs) -> int:
-    return sum(need.gpus * count for need, count in needs.shape)

@@ -90,10 +90,10 @@ class Nodes:
                 yield self.hosts[number]
 
     def set_free(self, host: Host, free: Resources) -> None:
-        before, host.free = _at_least_nothing(host.free), free
+        before, host.free = at_least_nothing(host.free), free
         self.changed.add(host)
         if host.open:
-            after = _at_least_nothing(free)
+            after = at_least_nothing(free)
             self.free = self.free + after - before
             if after.gpus != before.gpus:
                 numbers = self._by_free_gpus[before.gpus]
@@ -108,5 +108,5 @@ def largest_first(needs: Needs) -> list[int]:
     return sorted(range(len(needs.shape)), key=lambda part: needs.shape[part][0], reverse=True)
 
 
-def _at_least_nothing(amount: Resources) -> Resources:
+def at_least_nothing(amount: Resources) -> Resources:
     return amount if min(amount) >= 0 else Resources(*(max(0, part) for part in amount))

@@ -1,12 +1,14 @@
 """Why a request waits: the real obstacle, with its numbers. Worked out on demand."""
 
 import bisect
+from collections.abc import Sequence
 
 from corral.model.cluster import Policy
 from corral.model.quantities import counted, round_duration
-from corral.model.resources import NOTHING, Resources, describe_amount
+from corral.model.resources import NOTHING, describe_amount
 from corral.scheduling import misfits
 from corral.scheduling.books import Books
+from corral.scheduling.nodes import at_least_nothing
 from corral.scheduling.outlook import Outlook
 from corral.scheduling.pools import Pool
 from corral.scheduling.requests import NEVER, Needs, Reason, Request
@@ -71,8 +73,9 @@ class Reasons:
         if misfit := misfits.explain(books.idle, books.queue(request.queue), request.needs):
             return Reason("too_large", "too large for the present settings", misfit)
         drained = [host.name for host in books.nodes.hosts if host.node.drained]
-        listed = ", ".join(drained[:5]) + (f" and {len(drained) - 5:,} more" if len(drained) > 5 else "")
-        return Reason("drained", "needs a drained node", f"It does not fit without the drained nodes: {listed}.")
+        return Reason(
+            "drained", "needs a drained node", f"It does not fit without the drained nodes: {_first_few(drained)}."
+        )
 
     def _full_pool(self, request: Request) -> Reason | None:
         total = request.needs.total
@@ -111,7 +114,7 @@ class Reasons:
         need, count = max(needs.shape)
         hosts = [host for host in self._books.nodes.open if any(host.suits(needs, part) for part, _ in needs.shape)]
         where = "" if len(hosts) == len(self._books.nodes.open) else " on the nodes that it may use"
-        free = sum((Resources(*(max(0, part) for part in host.free)) for host in hosts), NOTHING).amounts()
+        free = sum((at_least_nothing(host.free) for host in hosts), NOTHING).amounts()
         for kind, amount in needs.total.amounts().items():
             if amount > free[kind]:
                 asked, left = describe_amount(kind, amount), describe_amount(kind, free[kind])
@@ -175,5 +178,8 @@ def _limit(pool: Pool) -> tuple[str, str]:
 
 
 def _jobs(numbers: set[int]) -> str:
-    listed = ", ".join(map(str, sorted(numbers)[:5])) + (f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else "")
-    return f"job{'s' * (len(numbers) > 1)} {listed}"
+    return f"job{'s' * (len(numbers) > 1)} {_first_few(sorted(numbers))}"
+
+
+def _first_few(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:5])) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")

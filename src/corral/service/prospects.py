@@ -8,7 +8,7 @@ from corral.model.errors import Refusal
 from corral.model.job import Job, State
 from corral.model.quantities import counted, round_duration
 from corral.scheduling.forecast import Deferred, Forecast, forecast
-from corral.scheduling.requests import Reason
+from corral.scheduling.requests import NEVER, Reason
 from corral.service import demands, obstacles
 from corral.service.forks import in_fork_and_wait
 from corral.service.ledger import Ledger
@@ -53,9 +53,8 @@ class Trials:
         if job.suspended:
             return Prospect(reason, None, "It starts only after it is resumed.")
         if reason and reason.code in ("drained", "too_large"):
-            expected = Forecast(None)
             return Prospect(
-                reason, None, "It starts only after an admin has changed that.", self._suggest(job, window, expected)
+                reason, None, "It starts only after an admin has changed that.", self._suggest(job, window, None)
             )
         for other in filter(None, map(self.ledger.jobs.get, job.waiting_for)):
             if other.stop_requested:
@@ -72,7 +71,7 @@ class Trials:
             basis = "No start is known: it waits for something with no known end, such as a job with no time limit."
         if not expected.preempts:
             basis += self._guarantee_note(job, reason)
-        return Prospect(reason, expected.start, basis, self._suggest(job, window, expected))
+        return Prospect(reason, expected.start, basis, self._suggest(job, window, expected.start))
 
     def _guarantee_note(self, job: Job, reason: Reason | None) -> str:
         books = self.site.scheduler.books
@@ -82,12 +81,12 @@ class Trials:
             return f" It is within the guarantee of queue {job.queue}, but no borrowed job stands where it could run."
         return ""
 
-    def _suggest(self, job: Job, window: float, expected: Forecast) -> tuple[Suggestion, ...]:
+    def _suggest(self, job: Job, window: float, expected: float | None) -> tuple[Suggestion, ...]:
         """Of each kind of change, the mildest that starts at once, or else the one that helps most."""
         if job.started_at or job.id.element is not None:
             return ()
         deadline, found = time.monotonic() + FORECAST_SECONDS, list[Suggestion]()
-        bar = float("inf") if expected.start is None else self.now + 0.8 * (expected.start - self.now)
+        bar = NEVER if expected is None else self.now + 0.8 * (expected - self.now)
         for kind in variations(job.spec, window, self.site.queues.values()):
             best = None
             for variation in filter(lambda one: self._accepted(job, one), kind):
