@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from corral.model.findings import Finding
 from corral.model.indices import IndexSet
 from corral.model.spec import JobSpec
 
@@ -36,7 +37,9 @@ class Cause(StrEnum):
     TIME_LIMIT = "time_limit"
     STOPPED = "stopped"
     OUT_OF_MEMORY = "out_of_memory"
+    DISK_LIMIT = "disk_limit"
     NOT_STARTED = "not_started"
+    IMAGE_PULL = "image_pull"
     LOST = "lost"
     PREEMPTED = "preempted"
     DEPENDENCY = "dependency"
@@ -92,7 +95,9 @@ class Exit:
     cause: Cause
     code: int | None = None  # 128+n after signal n; None when it is unknown or no command ran
     detail: str = ""
-    peak_memory: int | None = None  # bytes, of the largest process
+    peak_memory: int | None = None  # bytes: of all its processes where they are watched, else of the largest
+    peak_disk: int | None = None  # bytes of scratch, where it has a limit
+    finding: Finding | None = None
 
     @property
     def succeeded(self) -> bool:

@@ -49,6 +49,7 @@ class Role:
     min_failed: int | None = 1  # this many failed tasks fail the job; None: no number does
     min_succeeded: int | None = None  # this many succeeded tasks end the job well; None: it waits for all tasks
     task_retries: int = 0  # counts only when the job is not a gang
+    disk: int | None = None  # the limit of its scratch folder, and of what it adds to its container
 
     @property
     def resources(self) -> Resources:
