@@ -1,12 +1,17 @@
-"""The table of rules. The first that matches an outcome explains it."""
+"""Applies the rules to a task's end: the site's own first, then the table."""
 
-import signal
-from collections.abc import Callable
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from corral.model.job import Cause, Exit, Outcome, State
-from corral.model.quantities import format_duration, round_size
-from corral.model.spec import JobSpec
+from corral.diagnosis.case import Case
+from corral.diagnosis.lines import Line, read_lines, shorten
+from corral.diagnosis.table import USER_ERROR, rule_for_exit
+from corral.diagnosis.weighing import Clue, cause_of_failure, failure_before_stop
+from corral.diagnosis.wording import word
+from corral.model.findings import Finding, SiteRule
+from corral.model.job import Cause, Outcome, State
+from corral.model.spec import JobSpec, Role
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,105 +19,66 @@ class Diagnosis:
     code: str
     message: str
     advice: str
+    evidence: str | None = None
+    task: str | None = None  # ROLE.INDEX
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
-    code: str
-    matches: Callable[[Exit], bool]
-    message: str
-    advice: str
-
-
-RULES = (
-    Rule(
-        "preempted",
-        lambda exit: exit.cause is Cause.PREEMPTED,
-        "It was preempted: {detail}.",
-        "It waits again, with no retry used. Save a checkpoint when SIGTERM arrives, and resume from it.",
-    ),
-    Rule(
-        "dependency",
-        lambda exit: exit.cause is Cause.DEPENDENCY,
-        "It never started, because {detail}.",
-        "Submit it again after a job that succeeds.",
-    ),
-    Rule(
-        "time_limit",
-        lambda exit: exit.cause is Cause.TIME_LIMIT,
-        "{task} reached the time limit of {limit}.",
-        "Ask for more with --time, or save a checkpoint when SIGTERM arrives.",
-    ),
-    Rule(
-        "out_of_memory",
-        lambda exit: exit.cause is Cause.OUT_OF_MEMORY,
-        "{task} was killed by the kernel, which ran out of memory.{memory}",
-        "Use less memory, or state the need with --memory so that less runs beside it.",
-    ),
-    Rule(
-        "lost",
-        lambda exit: exit.cause is Cause.LOST,
-        "{task} was lost: {detail}.",
-        "It may have done part of its work. Submit it again, with --retries if it is safe to repeat.",
-    ),
-    Rule(
-        "command_not_found",
-        lambda exit: exit.code == 127,
-        "{task} exited with 127: {detail_or_missing}.",
-        "Check the spelling, and the PATH of the shell that you submit from.",
-    ),
-    Rule(
-        "permission_denied",
-        lambda exit: exit.code == 126,
-        "{task} exited with 126: {detail_or_denied}.",
-        "Make the file executable with chmod +x, or name its interpreter.",
-    ),
-    Rule(
-        "not_started",
-        lambda exit: exit.cause is Cause.NOT_STARTED,
-        "{task} could not start: {detail}.",
-        "Mend that and submit it again.",
-    ),
-    Rule(
-        "signal",
-        lambda exit: exit.code == 128 + signal.SIGKILL,
-        "{task} was killed by SIGKILL (137), not by Corral. That most often means out of memory.{memory}",
-        "Look for an out-of-memory kill in the system log, and state the need with --memory.",
-    ),
-    Rule(
-        "signal",
-        lambda exit: _signal_name(exit.code) is not None,
-        "{task} was ended by {signal} ({code}), not by Corral.",
-        "The end of its log may say why.",
-    ),
-    Rule("user_error", lambda exit: True, "{task} exited with {code}.", "The end of its log should say why."),
-)
+def examine(case: Case, site_rules: Sequence[SiteRule] = ()) -> Finding | None:
+    """None for a task that succeeded, or that had not failed when Corral stopped it."""
+    exit = case.exit
+    if exit.succeeded:
+        return None
+    if exit.cause is Cause.EXITED:
+        lines = read_lines(case.log)
+        return _by_site(site_rules, lines, exit.code) or _by_table(case, cause_of_failure(lines, exit.code))
+    if exit.cause is Cause.STOPPED:
+        lines = read_lines(case.log)
+        if (clue := failure_before_stop(lines)) is None:
+            return None
+        return _by_site(site_rules, lines, exit.code) or word(clue.rule, case, clue.report.text, clue.telling)
+    if exit.cause in (Cause.NOT_STARTED, Cause.IMAGE_PULL):
+        return _by_site(site_rules, read_lines(f"{case.log}\n{exit.detail}"), exit.code) or _by_table(case, None)
+    return _by_table(case, None)
 
 
 def diagnose(spec: JobSpec, outcome: Outcome | None, element: int | None = None) -> Diagnosis | None:
     """None for a job that succeeded, or that somebody stopped. `element` is the array element that failed."""
-    if outcome is None or outcome.state is State.SUCCEEDED or outcome.exit.cause is Cause.STOPPED:
+    if outcome is None or outcome.state is State.SUCCEEDED:
         return None
     exit = outcome.exit
-    rule = next(rule for rule in RULES if rule.matches(exit))
-    subject = f"Task {outcome.role}.{outcome.index}" if outcome.role and spec.task_count > 1 else None
+    # A stopped task can be the one that failed first, but only an attempt that failed has a cause.
+    if exit.cause is Cause.STOPPED and not (exit.finding and outcome.state is State.FAILED):
+        return None
+    role = spec.role(outcome.role) if outcome.role else Role()
+    found = exit.finding or _by_table(Case(exit, role, time_limit=spec.time_limit), None)
+    task = f"{outcome.role}.{outcome.index}" if outcome.role else None
+    subject = f"Task {task}" if task and spec.task_count > 1 else None
     if element is not None:
         subject = f"{subject} of element {element}" if subject else f"Element {element}"
-    memory = f" Its largest process peaked at {round_size(exit.peak_memory)}." if exit.peak_memory else ""
-    if outcome.role and (asked := spec.role(outcome.role).memory):
-        memory += f" It asked for {round_size(asked)}."
-    message = rule.message.format(
-        task=subject or "The command",
-        code=exit.code,
-        signal=_signal_name(exit.code),
-        limit=format_duration(spec.time_limit or 0),
-        memory=memory,
-        detail=exit.detail,
-        detail_or_missing=exit.detail or "a program was not found",
-        detail_or_denied=exit.detail or "a program could not be run",
-    )
-    return Diagnosis(rule.code, message, rule.advice)
+    message = found.message if found.message[:1].isupper() else f"{subject or 'The command'} {found.message}"
+    return Diagnosis(found.code, message, found.advice, found.evidence, task)
 
 
-def _signal_name(code: int | None) -> str | None:
-    return next((known.name for known in signal.Signals if 128 + known == code), None)
+def _by_site(rules: Sequence[SiteRule], lines: Sequence[Line], exit_code: int | None) -> Finding | None:
+    for rule in rules:
+        if rule.exit_code not in (None, exit_code):
+            continue
+        evidence = None
+        if rule.pattern is not None:
+            search = re.compile(rule.pattern).search
+            matching = (line.text for line in reversed(lines) if search(line.text) or search(line.whole))
+            if (evidence := next(matching, None)) is None:
+                continue
+        return Finding(rule.code, rule.message, rule.advice, evidence and shorten(evidence), rule.blame)
+    return None
+
+
+def _by_table(case: Case, clue: Clue | None) -> Finding:
+    rule = rule_for_exit(case.exit)
+    if clue is None:
+        return word(rule, case)
+    # The exit code names the signal exactly, and says more than a line that no rule knows.
+    vague = clue.rule.code == "signal" or (clue.rule.code == "user_error" and not clue.telling)
+    if vague and rule is not USER_ERROR and not clue.rule.explained_by:
+        return word(rule, case, clue.report.text)
+    return word(clue.rule, case, clue.report.text, clue.telling)
