@@ -27,6 +27,7 @@ queues:
   normal: {default: true}
   short: {default_time: 10m, max_time: 1h}
 stop_grace: 1s
+container_engine: none
 """
 
 

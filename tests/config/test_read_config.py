@@ -64,7 +64,7 @@ def test_an_ipv6_address_needs_no_quotes(address):
         ("listen: localhost:70000", 1, "above 65535"),
         ("listen: '[nowhere]:1'", 1, "is not HOST:PORT"),
         ("backend: kubernetes", 1, 'The only backend is "local"'),
-        ("colour: red", 1, "The keys are preset, policy, listen, backend, nodes, queues, stop_grace."),
+        ("colour: red", 1, "The keys are preset, policy, listen, backend, nodes, queues, stop_grace, "),
         ("preset: satory", 1, 'Did you mean "satori"?'),
         ("queues:\n  a:\n    max: {gpus: 2}\n    guarantee: {gpus: 4}", 4, "4 GPUs is above the max of 2 GPUs"),
         ("queues:\n  a: {eligible_per_user: 0}", 2, "too small"),

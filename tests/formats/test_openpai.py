@@ -28,6 +28,7 @@ def test_a_small_job_gets_openpais_defaults(job_of, openpai):
         ports={"ssh": 1, "http": 1},
         min_failed=1,
         min_succeeded=3,
+        mount_folder=False,
     )
     text = openpai("  cd work ", "ls", role={"instances": 3})
     assert job_of(text) == JobSpec((role,), "trial", variables=("openpai",))

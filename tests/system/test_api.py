@@ -48,17 +48,22 @@ def test_every_route_wants_the_token(call):
 
 
 def test_every_answer_matches_the_openapi_document(site, call):
-    names = {"job": site.submit("sleep 600"), "node": "a", "queue": "new", "verb": "resume"}
+    running, held = site.submit("sleep 600"), site.reaches(site.submit("exit 3", "--debug"), "debugging").ref
+    names = {"job": running, "node": "a", "queue": "new", "verb": "resume", "secret": "TOKEN"}
     _, document = call("GET", "/api/v1/openapi.json")
     openapi_spec_validator.validate(document)
     bodies = {"submit": {"command": ["false"], "options": {"array": "1-2"}}, "read_output": {}}
     bodies |= {"command_many": {"jobs": [names["job"]]}, "create_queue": {}, "change_queue": {"max": {"gpus": 1}}}
     bodies["preview"] = {"files": [{"text": "run: x"}]}
+    bodies |= {"change_hold": {"length": "1h"}, "set_secret": {"value": "x"}, "set_notifications": {"to": []}}
     for method, path, operation in sorted(operations(document), key=lambda route: route[1].endswith("stop")):
         name = operation["operationId"]
+        names["job"] = held if name == "change_hold" else running
         target = path.format(**names | ({"queue": "short"} if name == "reset_queue" else {}))
         status, answer = call(method, f"{target}?job={names['job']}&timeout=0", bodies.get(name))
-        ((media_type, content),) = operation["responses"][str(status)]["content"].items()
+        ((media_type, content),) = operation["responses"]["4XX" if name == "test_notifications" else str(status)][
+            "content"
+        ].items()
         if media_type == "application/json":
             jsonschema.validate(answer, content["schema"] | {"components": document["components"]})
 

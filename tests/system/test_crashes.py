@@ -106,7 +106,7 @@ def test_after_a_power_cut_an_attempt_in_doubt_is_lost_and_not_repeated(make_sit
     site.out("server", "start")
     (launcher,) = psutil.Process(site.server_pid()).children()
     launcher.suspend()
-    job = site.submit("touch ran")
+    job = site.submit("touch ran", "--platform-retries=0")
     site.kill_server()
     launcher.kill()
     with closing(sqlite3.connect(site.home / "corral.db")) as database, database:

@@ -107,7 +107,8 @@ def test_a_waiting_job_can_be_held_released_and_stopped(site):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_task_whose_supervisor_is_killed_is_lost_and_leaves_no_process(site, number):
     job = site.submit(
-        "echo $PPID > supervisor; (env -i sleep 600 & echo $! >> pids); setsid sleep 600 & echo $! >> pids; wait"
+        "echo $PPID > supervisor; (env -i sleep 600 & echo $! >> pids); setsid sleep 600 & echo $! >> pids; wait",
+        "--platform-retries=0",
     )
     pids = site.lines("pids", 2)
     os.kill(int(site.lines("supervisor")[0]), number)

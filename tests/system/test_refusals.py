@@ -26,7 +26,10 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("submit --array 5-1 -- true", '--array "5-1" has a range that counts backwards'),
         ("submit --env NAME -- true", "has no value"),
         ("submit --after 999999 -- true", "There is no job 999999."),
-        ("submit --image host:5000/x -- true", '"host:5000/x", and this server cannot run containers. Add --no-image'),
+        (
+            "submit --image host:5000/x -- true",
+            '"host:5000/x", and this server cannot run containers (container_engine',
+        ),
         ("submit --gpu 1 -- true", 'Did you mean "--gpus"?'),
         ("run python train.py", "corral run -- python train.py"),
         ("run", "needs either a job file, or -- and a command"),

@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import create_model
 from starlette.exceptions import HTTPException
 
-from corral.model.errors import Conflict, NotFound, Refusal, StorageFailure
+from corral.model.errors import Conflict, Forbidden, NotFound, Refusal, StorageFailure
 from corral.wire.record import Record
 from corral.wire.replies import Error
 
@@ -48,6 +48,8 @@ async def _as_answer(request: Request, fault: Exception) -> Response:
     match fault:
         case NotFound():
             return error(404, "not_found", str(fault))
+        case Forbidden():
+            return error(403, "forbidden", str(fault))
         case Conflict():
             return error(409, "conflict", str(fault))
         case Refusal():

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
 from corral import __version__
-from corral.api import cluster_routes, job_routes
+from corral.api import belonging_routes, cluster_routes, job_routes
 from corral.api.answers import answer_errors, schema_of
 from corral.api.gate import Gate, Owner
 from corral.service.services import Services
@@ -31,6 +31,7 @@ def create_application(services: Services, owner: Owner, describe: Callable[[], 
     job_routes.add_job_routes(router, services.jobs, owner)
     job_routes.add_output_routes(router, services.jobs, services.output)
     cluster_routes.add_cluster_routes(router, services.cluster, describe)
+    belonging_routes.add_belonging_routes(router, services.belongings, owner)
     app.include_router(router)
     app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(OPENAPI), include_in_schema=False)
     answer_errors(app)

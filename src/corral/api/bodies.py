@@ -16,6 +16,7 @@ from corral.service.output import Selection
 Typed = str | StrictInt | StrictFloat | None
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Ordinal = Annotated[int, Field(ge=1, lt=2**31)]
+Cells = Annotated[int, Field(ge=0, lt=2**16)]
 
 
 class Body(BaseModel):
@@ -62,6 +63,19 @@ class OptionsBody(Body):
     exclusive: bool = False
     env: dict[str, str] = {}
     after: list[str | StrictInt] = Field(default=[], max_length=1000)
+    debug: bool = False
+    debug_hold: Typed = Field(default=None, examples=["2h"])
+    platform_retries: Typed = None
+    disk: Typed = Field(default=None, examples=["50Gi"])
+    shared_memory: Typed = None
+    mounts: list[str] = Field(default=[], max_length=100, examples=[["/data:/data:ro"]])
+    workdir: str | None = None
+    secrets: list[str] = Field(default=[], max_length=100, description="Stored secrets, to become variables.")
+    notify: list[str] = Field(default=[], max_length=100)
+    notify_on: str | None = Field(default=None, examples=["start,failure"])
+    interactive: bool = Field(default=False, description="The command reads what an attached client sends.")
+    terminal: bool = Field(default=False, description="The command has a terminal.")
+    window: tuple[Cells, Cells] | None = Field(default=None, description="That terminal's rows and columns.")
 
 
 class SubmitBody(Body):
@@ -79,8 +93,10 @@ class SubmitBody(Body):
     )
 
     def submission(self, default_folder: str) -> Submission:
-        options = replace(Options(**dict(self.options)), after=tuple(map(str, self.options.after)))
-        origin = Origin(self.folder or default_folder, self.environment, self.umask, self.open_files)
+        flags = dict(self.options)
+        window = flags.pop("window")
+        options = replace(Options(**flags), after=tuple(map(str, self.options.after)))
+        origin = Origin(self.folder or default_folder, self.environment, self.umask, self.open_files, window=window)
         files = tuple(file.job_file() for file in self.files)
         return Submission(origin, files, tuple(self.command), options, self.max_jobs or MAX_JOBS)
 
@@ -91,6 +107,21 @@ class CommandBody(Body):
 
 class DrainBody(Body):
     reason: str = ""
+
+
+class HoldBody(Body):
+    length: str = Field(description="From now, with a unit; or `max`.", examples=["2h"])
+
+
+class SecretBody(Body):
+    value: str
+    registry: str | None = Field(default=None, description="With `username`, makes it the login for these images.")
+    username: str | None = None
+
+
+class NotificationsBody(Body):
+    to: list[str] = Field(max_length=100, description="E-mail addresses and Apprise URLs.")
+    on: str | None = Field(default=None, examples=["start,end,failure,hold"])
 
 
 class OutputBody(Body):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Response
 
 from corral import formats
+from corral.api import views
 from corral.api.answers import answer, schema_of
 from corral.api.bodies import DrainBody
 from corral.model.quantities import MIB, cpu_count
@@ -83,6 +84,16 @@ def _node(use: NodeUse) -> replies.Node:
         free_cpus=cpu_count(max(0, use.free.millicpus)),
         free_memory_mb=max(0, use.free.memory) // MIB,
         jobs=list(map(str, use.jobs)),
+        held=[
+            replies.HeldJob(
+                ref=str(job.id),
+                user=job.user,
+                gpus=sum(len(task.placement.gpus) for task in job.live_tasks if task.placement.node == node.name),
+                hold=views.hold(job.hold),
+            )
+            for job in use.held
+            if job.hold
+        ],
     )
 
 
@@ -103,6 +114,8 @@ def _queue(use: QueueUse) -> replies.Queue:
         running=use.running,
         waiting=use.waiting,
         adjusted=list(use.adjusted),
+        debug_hold_s=queue.debug_hold,
+        max_disk_mb=views.mebibytes(queue.max_disk),
     )
 
 

@@ -8,11 +8,11 @@ from fastapi.responses import StreamingResponse
 
 from corral.api import views
 from corral.api.answers import answer, schema_of
-from corral.api.bodies import CommandBody, OutputBody, SubmitBody
+from corral.api.bodies import CommandBody, HoldBody, OutputBody, SubmitBody
 from corral.api.gate import Owner
 from corral.model.events import Command, Resume, Stop, Suspend
 from corral.model.job import State
-from corral.service.admission import Caller
+from corral.service.callers import Caller
 from corral.service.jobs import JobService
 from corral.service.output import OutputService, Piece, Selection
 from corral.wire import frames, replies
@@ -78,7 +78,7 @@ def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None
 
     @router.get("/jobs/{job}/wait", response_model=a_job)
     async def wait(job: JobRef, timeout: Annotated[float, Query(ge=0, le=60)] = 30) -> Response:
-        """The job once it has ended, or as it stands after `timeout` seconds."""
+        """The job once it has ended or is kept for debugging, or as it stands after `timeout` seconds."""
         return answer(views.summary(service, await service.wait(job, timeout)))
 
     @router.get("/jobs/{job}/why", response_model=schema_of(replies.Why))
@@ -105,6 +105,11 @@ def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None
     @router.post("/jobs/{job}/resume", response_model=a_job)
     async def resume(job: JobRef) -> Response:
         return await command(job, Resume)
+
+    @router.put("/jobs/{job}/hold", response_model=a_job)
+    async def change_hold(job: JobRef, body: HoldBody) -> Response:
+        """Shorten or extend the debug hold, within what the queue allows."""
+        return answer(views.summary(service, await service.change_hold(caller, job, body.length)))
 
     @router.post("/commands/{verb}", response_model=schema_of(replies.Commanded))
     async def command_many(verb: Literal["stop", "suspend", "resume"], body: CommandBody) -> Response:

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, overload
 
-from corral.model.job import Attempt, Cause, Job, Outcome, Task
+from corral.model import lifecycle
+from corral.model.job import Attempt, Cause, Hold, Job, Outcome, Task
 from corral.model.quantities import MIB, cpu_count
 from corral.model.resources import Resources
 from corral.model.spec import JobSpec, Origin
@@ -53,7 +55,7 @@ def forecast(prospect: Prospect) -> replies.Why:
     return replies.Why(
         reason=replies.Reason(**reason._asdict()),
         starts_in_s=None if prospect.start is None else until(prospect.start),
-        starts_at=_time(prospect.start and min(prospect.start, _END_OF_CALENDAR)),
+        starts_at=timestamp(prospect.start and min(prospect.start, _END_OF_CALENDAR)),
         basis=prospect.basis,
         suggestions=[
             replies.Suggestion(message=one.message, flags=one.flags, starts_in_s=until(one.start))
@@ -80,13 +82,21 @@ def _summary(service: JobService, job: Job, reason: Reason | None) -> replies.Jo
         state=job.state.value,
         exit_code=job.exit_code,
         attempt=len(job.attempts),
-        submitted_at=_time(job.submitted_at),
-        started_at=_time(job.started_at),
-        ended_at=_time(job.ended_at),
+        submitted_at=timestamp(job.submitted_at),
+        started_at=timestamp(job.started_at),
+        ended_at=timestamp(job.ended_at),
         **vars(request(job.spec)),
         reason=replies.Reason(**reason._asdict()) if reason else None,
         array=_array(job),
-        diagnosis=_diagnosis(service, job, job.outcome),
+        diagnosis=_diagnosis(service, job, job.verdict),
+        hold=hold(job.hold) if job.hold else None,
+    )
+
+
+def hold(kept: Hold) -> replies.Hold:
+    left = round(max(0.0, kept.until - time.time()), 3)
+    return replies.Hold(
+        since=timestamp(kept.since), until=timestamp(min(kept.until, _END_OF_CALENDAR)), seconds_left=left
     )
 
 
@@ -96,6 +106,9 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
         **vars(summary(service, job)),
         folder=origin.folder,
         after=list(job.spec.after),
+        debug_hold_s=job.spec.debug_hold,
+        interactive=job.spec.interactive,
+        terminal=job.spec.terminal,
         roles=[
             replies.Role(
                 name=role.name,
@@ -103,6 +116,9 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
                 **_amounts(role.resources),
                 command=list(role.command),
                 script=role.script,
+                image=role.image,
+                disk_mb=mebibytes(role.disk),
+                mounts=list(map(str, role.mounts)),
             )
             for role in job.spec.roles
         ],
@@ -115,12 +131,16 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
             replies.Attempt(
                 number=attempt.number,
                 state=_attempt_state(job, attempt),
-                exit_code=attempt.outcome.exit.code if attempt.outcome and attempt.ended_at else None,
-                started_at=_time(attempt.started_at),
-                ended_at=_time(attempt.ended_at),
+                exit_code=attempt.outcome.exit.code if attempt.outcome and (attempt.ended_at or attempt.hold) else None,
+                started_at=timestamp(attempt.started_at),
+                ended_at=timestamp(attempt.ended_at),
                 diagnosis=_diagnosis(service, job, attempt.outcome),
+                nodes=list(attempt.nodes),
+                peak_memory_mb=mebibytes(attempt.peak_memory),
+                peak_disk_mb=mebibytes(attempt.peak_disk),
+                excused=attempt.excused,
             )
-            for attempt in job.attempts
+            for attempt in (*job.attempts[:-1], *(lifecycle.measured(job, last) for last in job.attempts[-1:]))
         ],
     )
 
@@ -152,9 +172,9 @@ def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
         port=placement.port if placement else None,
         ports={name: list(ports) for name, ports in placement.ports.items()} if placement else {},
         restarts=task.key.run if task else 0,
-        exit_code=exit.code if exit else None,
-        started_at=_time(task.started_at if task else None),
-        ended_at=_time(exit.at if exit else None),
+        exit_code=task.result.code if task and task.result else None,
+        started_at=timestamp(task.started_at if task else None),
+        ended_at=timestamp(exit.at if exit else None),
     )
 
 
@@ -166,6 +186,8 @@ def _task_state(job: Job, task: Task | None) -> str:
         return "succeeded" if task.exit.succeeded else "stopped" if told else "failed"
     if job.state in ("suspended", "stopping"):
         return job.state.value
+    if task.kept:
+        return "debugging" if job.hold else "succeeded" if task.kept.succeeded else "failed"
     return "running" if task.started_at else "starting"
 
 
@@ -177,7 +199,8 @@ def _array(job: Job) -> replies.Array | None:
         max_running=job.spec.array.max_running,
         size=len(job.spec.array.indices),
         waiting=len(job.array.waiting) + job.array.unfinished - job.array.running,
-        running=job.array.running,
+        running=job.array.running - job.array.debugging,
+        debugging=job.array.debugging,
         succeeded=job.array.succeeded,
         failed=job.array.failed,
         stopped=job.array.stopped,
@@ -186,7 +209,11 @@ def _array(job: Job) -> replies.Array | None:
 
 def _diagnosis(service: JobService, job: Job, outcome: Outcome | None) -> replies.Diagnosis | None:
     found = service.diagnosis(job, outcome)
-    return replies.Diagnosis(code=found.code, message=found.message, advice=found.advice) if found else None
+    return replies.Diagnosis(**asdict(found)) if found else None
+
+
+def mebibytes(size: int | None) -> int | None:
+    return None if size is None else math.ceil(size / MIB)
 
 
 def _amounts(resources: Resources) -> dict[str, Any]:
@@ -198,8 +225,8 @@ def _amounts(resources: Resources) -> dict[str, Any]:
 
 
 @overload
-def _time(at: float) -> str: ...
+def timestamp(at: float) -> str: ...
 @overload
-def _time(at: None) -> None: ...
-def _time(at: float | None) -> str | None:
+def timestamp(at: None) -> None: ...
+def timestamp(at: float | None) -> str | None:
     return None if at is None else datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

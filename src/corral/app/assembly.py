@@ -8,15 +8,20 @@ from sqlalchemy import Engine
 from corral.backends.local.backend import LocalBackend
 from corral.backends.local.machine import local_nodes
 from corral.config import Settings
+from corral.service.access import AccessService
+from corral.service.addresses import Addresses
 from corral.service.admission import Admission
+from corral.service.belongings import BelongingsService
 from corral.service.cluster import ClusterService
 from corral.service.control import Control
 from corral.service.directory import Directory
 from corral.service.explanations import Explanations
 from corral.service.holdings import Holdings
+from corral.service.inquests import Inquests
 from corral.service.jobs import JobService
 from corral.service.launches import Launches
 from corral.service.ledger import Ledger
+from corral.service.outbox import Outbox
 from corral.service.output import OutputService
 from corral.service.services import Services
 from corral.service.site import Site
@@ -31,13 +36,23 @@ def assemble(
 ) -> Services:
     reader = Reader(engine)
     logs = LogFiles(Path(home.logs, writer.installation[:8]))  # a new database counts its jobs from 1 again
-    backend = LocalBackend(Path(home.tasks), writer.installation, local_nodes(settings.nodes))
+    backend = LocalBackend(Path(home.tasks), writer.installation, local_nodes(settings.nodes), settings)
     site = Site(settings, backend.nodes, reader.adjustments(), reader.usage())
     ledger = Ledger(Holdings(site.scheduler, backend), reader.job, reader.unfinished(), writer.last_job)
     launches = Launches(reader, logs, settings.stop_grace, {INSIDE_JOB: home.path})
-    control = Control(ledger, site, writer, backend, launches)
+    addresses = Addresses(settings.notifications)
+    outbox = Outbox(reader, addresses)
+    control = Control(
+        ledger, site, writer, backend, launches, Inquests(logs, launches, backend, settings.diagnosis), outbox
+    )
     directory = Directory(reader, ledger)
-    admission = Admission(site, backend, lambda reference: directory.stored(reference).id)
+    admission = Admission(site, backend, lambda reference: directory.stored(reference).id, reader, addresses)
     explanations = Explanations(control, site, directory)
     jobs = JobService(control, directory, admission, explanations, site, backend, reader, notices)
-    return Services(jobs, OutputService(control, directory, reader, logs), ClusterService(control, site))
+    return Services(
+        jobs,
+        OutputService(control, directory, reader, logs),
+        ClusterService(control, site),
+        AccessService(control, directory, backend, logs),
+        BelongingsService(control, reader, addresses, outbox),
+    )

@@ -4,14 +4,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from corral.model.access import Channel, Visit, Window
 from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Placement, Task, TaskKey
-from corral.model.spec import JobSpec, Role
+from corral.model.spec import JobSpec, RegistryLogin, Role
 
 
 class Exhausted(Exception):
     """The backend has run out of something that the scheduler does not count, such as ports, for now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Keep:
+    """The task stays when its command fails, until it is told otherwise or these seconds are over."""
+
+    seconds: float
+    certain: bool  # a failure is sure to begin the debug hold
+    after_success: bool  # it also stays when its command succeeds, since a peer may yet fail
+    way_in: str  # for the banner
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +33,9 @@ class TaskLaunch:
     script: str | None = field(repr=False)
     env: Mapping[str, str] = field(repr=False)  # on top of the gang's
     log_path: str
+    role: Role = field(default_factory=Role)  # for its limits, image and mounts
+    login: RegistryLogin | None = None
+    keep: Keep | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +49,24 @@ class GangLaunch:
     open_files: int | None
     time_limit: float | None
     stop_grace: float
+    inherited: Mapping[str, str] = field(default_factory=dict, repr=False)  # beneath `env`, and not for containers
+    interactive: bool = False
+    window: Window | None = None  # of the command's terminal, if it has one
+
+
+class Console(Protocol):
+    """The input of a task's own command, and word of its output, which goes to the log."""
+
+    async def printed(self, offset: int) -> bool:
+        """Returns True once the log is longer than this, and False once the command has ended."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    def end_input(self) -> None: ...
+
+    def resize(self, window: Window) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Backend(Protocol):
@@ -42,7 +74,13 @@ class Backend(Protocol):
     def nodes(self) -> Sequence[Node]: ...
 
     def refusal(self, spec: JobSpec) -> str | None:
-        """Why this backend could never run the job."""
+        """Why this backend could never run the job. It may block."""
+
+    def warnings(self, spec: JobSpec) -> list[str]:
+        """What it would run otherwise than asked. It may block."""
+
+    def cuda_folders(self) -> Mapping[str, str]:
+        """The folder of each NVIDIA library that only LD_LIBRARY_PATH can lead to. It may block."""
 
     async def open(self, live: Sequence[Task], report: Callable[[TaskEvent], None]) -> set[TaskKey]:
         """Find the tasks that the store calls live, and report on them from now on.
@@ -63,7 +101,14 @@ class Backend(Protocol):
     def launch(self, gang: GangLaunch) -> None:
         """Start each task, unless its key has been started before."""
 
-    def tell(self, key: TaskKey, order: Order) -> None: ...
+    def tell(self, key: TaskKey, order: Order, until: float | None = None) -> None: ...
+
+    async def visit(self, key: TaskKey, visit: Visit) -> Channel:
+        """Like the next two, it raises `Conflict` if the task has gone."""
+
+    async def attach(self, key: TaskKey) -> Console: ...
+
+    async def connect(self, key: TaskKey, host: str, port: int) -> Channel: ...
 
     def forget(self, key: TaskKey) -> None:
         """Drop the record of a task whose exit is committed."""

@@ -3,11 +3,12 @@
 import argparse
 
 from corral.cli.parsing import Command
+from corral.cli.phrases import describe_hold, in_size
 from corral.cli.tables import print_json, print_table
 from corral.cli.terminal import connect, say
 from corral.client import Client, NotFound, Refused
 from corral.model.errors import did_you_mean, quoted
-from corral.model.quantities import MIB, format_duration, round_size
+from corral.model.quantities import MIB, counted, format_duration, round_size
 from corral.wire.replies import Amounts, Node, Queue
 
 _LISTING = ("ls", "list", "show")
@@ -18,6 +19,8 @@ _QUEUE_FLAGS = {
     "queued_per_user": ("N", "unfinished jobs for each user; the rest are refused"),
     "gpus_per_user": ("N", "GPUs in each user's running jobs"),
     "default_time": ("TIME", "the limit of a job that states none"),
+    "debug_hold": ("TIME", "the longest debug hold, where it is below the site's; 0 allows none"),
+    "max_disk": ("SIZE", "scratch disk for each task"),
     "max_time": ("TIME", "the longest limit; none takes this or any other limit away"),
 }
 
@@ -56,7 +59,11 @@ def _node(args: argparse.Namespace) -> int:
 
 def _node_row(node: Node) -> list[object]:
     labels = ",".join(f"{key}={value}" for key, value in node.labels.items())
-    jobs = f"job{'s' * (len(node.jobs) > 1)} {' '.join(node.jobs)}" if node.jobs else None
+    running = [ref for ref in node.jobs if ref not in [one.ref for one in node.held]]
+    jobs = f"job{'s' * (len(running) > 1)} {' '.join(running)}" if running else None
+    held = [
+        f"debugging job {one.ref}, {counted(one.gpus, 'GPU')}, {describe_hold(one.user, one.hold)}" for one in node.held
+    ]
     return [
         node.name,
         node.state,
@@ -64,7 +71,7 @@ def _node_row(node: Node) -> list[object]:
         node.gpu_model,
         f"{node.free_cpus}/{node.cpus}",
         f"{round_size(node.free_memory_mb * MIB)}/{round_size(node.memory_mb * MIB)}",
-        "; ".join(filter(None, [node.drain_reason, labels, jobs])),
+        "; ".join(filter(None, [node.drain_reason, labels, jobs, *held])),
     ]
 
 
@@ -130,6 +137,8 @@ def _queue_row(queue: Queue) -> list[object]:
         limits and f"per user: {limits}",
         queue.default_time_s and f"default time {format_duration(queue.default_time_s)}",
         queue.max_time_s and f"max time {format_duration(queue.max_time_s)}",
+        queue.debug_hold_s is not None and f"debug hold {format_duration(queue.debug_hold_s)}",
+        queue.max_disk_mb and f"max disk {in_size(queue.max_disk_mb)}",
         queue.adjusted and f"set by command: {', '.join(queue.adjusted)}",
     ]
     return [

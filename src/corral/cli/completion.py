@@ -14,7 +14,7 @@ def complete() -> None:
     """Answers the shell, and ends the process."""
     completers = {
         **dict.fromkeys(("job", "jobs", "after"), _jobs),
-        **dict.fromkeys(("file", "files", "trace", "config", "out", "html"), FilesCompleter()),
+        **dict.fromkeys(("file", "files", "trace", "config", "out", "html", "from_file"), FilesCompleter()),
         "state": lambda **_: STATES,
     }
     root = argparse.ArgumentParser(prog="corral")

@@ -9,7 +9,7 @@ import time
 
 from corral.cli.parsing import Command, whole_number
 from corral.cli.printer import Printer
-from corral.cli.terminal import array_counts, connect, is_terminal, say, status_line
+from corral.cli.terminal import array_counts, connect, is_terminal, say, status_line, way_in
 from corral.client import Refused
 from corral.wire.frames import Output
 from corral.wire.home import INSIDE_JOB, Home
@@ -52,10 +52,12 @@ def conclude(job: Job) -> int:
     """Say why a job did not succeed, and return the code to exit with."""
     if job.state == "succeeded":
         return 0
-    ending = "was stopped" if job.state == "stopped" else job.state
+    ending = "was stopped" if job.state == "stopped" else "failed"
     details = [f"({array_counts(job)})"] if job.array else [f"after {job.attempt} attempts"] * (job.attempt > 1)
-    cause = f" {job.diagnosis.message} {job.diagnosis.advice}" if job.diagnosis else ""
+    cause = f" {job.diagnosis.message} {job.diagnosis.advice}".rstrip() if job.diagnosis else ""
     say(" ".join([f"Job {job.ref} {ending}", *details]) + f".{cause}")
+    if job.state == "debugging":
+        say(way_in(job))
     return job.exit_code or 1
 
 
@@ -70,7 +72,9 @@ def _logs(args: argparse.Namespace) -> int:
 
 def _declare_logs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="a number, 7[3] for an array element, or a unique name")
-    parser.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="go on until the job ends, or is kept for debugging"
+    )
     parser.add_argument("--task", metavar="ROLE.INDEX", help="one task, or a whole ROLE; the default is all")
     parser.add_argument("--attempt", metavar="N", type=whole_number(1), help="from 1; the default is the latest")
     parser.add_argument("--tail", metavar="N", type=whole_number(0), help="only the last N lines of each task")

@@ -5,7 +5,7 @@ import shlex
 import sys
 
 from corral.cli.parsing import Command, whole_number
-from corral.cli.phrases import describe_request, describe_why, elapsed, local_time
+from corral.cli.phrases import describe_hold, describe_request, describe_why, elapsed, in_size, local_time
 from corral.cli.tables import print_facts, print_json, print_lines, print_table
 from corral.cli.terminal import array_counts, connect, say
 from corral.client import Refused
@@ -49,7 +49,8 @@ def _note(job: Job) -> str:
         return array_counts(job)
     if job.diagnosis:
         cause = [] if job.diagnosis.code == "user_error" else [job.diagnosis.code.replace("_", " ")]
-        return ", ".join([f"exit {job.exit_code}"] * (job.exit_code is not None) + cause)
+        held = [describe_hold(job.user, job.hold)] if job.hold else []
+        return ", ".join([f"exit {job.exit_code}"] * (job.exit_code is not None) + cause + held)
     return f"attempt {job.attempt}" if job.attempt > 1 else ""
 
 
@@ -94,7 +95,10 @@ def _print_job(job: JobDetail) -> None:
             ("State", job.state + (f" with exit code {job.exit_code}" if job.exit_code else "")),
             ("Waits", job.reason.message if job.reason else ""),
             ("Cause", job.diagnosis.message if job.diagnosis else ""),
+            ("Evidence", (job.diagnosis and job.diagnosis.evidence) or ""),
             ("Advice", job.diagnosis.advice if job.diagnosis else ""),
+            ("Kept until", local_time(job.hold.until) if job.hold else ""),
+            ("Get in", f"corral exec -it {shlex.quote(job.ref)}" if job.hold else ""),
             ("Array", f"{job.array.indices}: {array_counts(job)}" if job.array else ""),
             ("User", job.user),
             ("Queue", job.queue + (f", priority {job.priority}" if job.priority else "")),
@@ -105,6 +109,8 @@ def _print_job(job: JobDetail) -> None:
             ("Started", local_time(job.started_at)),
             ("Ended", local_time(job.ended_at)),
             ("Folder", job.folder),
+            ("Image", ", ".join(dict.fromkeys(role.image for role in job.roles if role.image))),
+            ("Mounts", ", ".join(dict.fromkeys(mount for role in job.roles for mount in role.mounts))),
             *(
                 (f"Runs ({role.name})" if len(job.roles) > 1 else "Runs", role.script or shlex.join(role.command))
                 for role in job.roles
@@ -128,18 +134,21 @@ def _print_job(job: JobDetail) -> None:
                 for task in job.tasks
             ],
         )
-    if len(job.attempts) > 1 or (job.attempts and job.attempts[-1].ended_at and not job.ended):
+    if any(attempt.ended_at or attempt.diagnosis for attempt in job.attempts):
         print()
         print_table(
-            ["ATTEMPT", "STATE", "EXIT", "STARTED", "TIME", "NOTE"],
+            ["ATTEMPT", "STATE", "EXIT", "NODE", "STARTED", "TIME", "PEAK", "NOTE"],
             [
                 [
                     attempt.number,
                     attempt.state,
                     attempt.exit_code,
+                    ",".join(attempt.nodes[:3]) + f",+{len(attempt.nodes) - 3}" * (len(attempt.nodes) > 3),
                     local_time(attempt.started_at),
                     elapsed(attempt.started_at, attempt.ended_at),
-                    attempt.diagnosis and attempt.diagnosis.message,
+                    in_size(attempt.peak_memory_mb)
+                    + f", disk {in_size(attempt.peak_disk_mb)}" * bool(attempt.peak_disk_mb),
+                    attempt.diagnosis and attempt.diagnosis.message + " No retry was used." * attempt.excused,
                 ]
                 for attempt in job.attempts
             ],

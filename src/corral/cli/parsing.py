@@ -24,12 +24,16 @@ COMMANDS = {  # name -> (its module, what it does)
     "stop": ("controlling", "End jobs with all their processes"),
     "suspend": ("controlling", "Pause running jobs, or hold waiting ones"),
     "resume": ("controlling", "Let suspended jobs go on"),
+    "debug": ("controlling", "Show, shorten or extend the debug hold of a failed job"),
+    "secret": ("belongings", "Store tokens for your jobs, and logins for private images"),
+    "notify": ("belongings", "Choose where and when you hear of your jobs"),
     "check": ("files", "Check job files, without a server"),
     "convert": ("files", "Print a job file in another format"),
     "schema": ("files", "Print the JSON Schema of native job files"),
     "node": ("cluster", "List the nodes with what is free on them, or drain one"),
     "queue": ("cluster", "List, create, change and close queues"),
     "simulate": ("simulating", "Replay a job trace through the scheduler"),
+    "doctor": ("doctor", "Check this machine: driver, GPUs, container engine, disk, settings"),
     "server": ("serving", "Start, stop or ask after the personal server"),
     "serve": ("serving", "Run the server in the foreground"),
     "completion": ("completion", "Print the shell code that completes corral commands"),
@@ -101,7 +105,7 @@ def parse(name: str, command: Command, words: list[str]) -> argparse.Namespace:
             hint = " If it is meant for your program, put -- before the program."
         raise Refused(f"{parser.prog} has no option {flag}.{hint} See: {parser.prog} --help")
     if extra:  # argparse stops collecting a list at the first option
-        if not (plural := next((key for key in ("files", "jobs") if hasattr(args, key)), None)):
+        if not (plural := next((key for key in ("files", "jobs", "addresses") if hasattr(args, key)), None)):
             parser.error(f"{extra[0]!r} is one argument too many")
         setattr(args, plural, [*getattr(args, plural), *extra])
     if program:

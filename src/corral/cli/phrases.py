@@ -4,7 +4,7 @@ from datetime import datetime
 
 from corral.cli.terminal import brief
 from corral.model.quantities import MIB, counted, format_duration, round_duration, round_size
-from corral.wire.replies import Request, Why
+from corral.wire.replies import Hold, Request, Why
 
 
 def describe_size(tasks: int, gpus: int | None, cpus: float | None, memory_mb: int | None) -> list[str]:
@@ -33,6 +33,14 @@ def describe_why(why: Why) -> list[str]:
     elif why.basis:
         lines.append(why.basis)
     return lines + [suggestion.message for suggestion in why.suggestions]
+
+
+def describe_hold(user: str, hold: Hold) -> str:
+    return f"kept by {user} for {elapsed(hold.since)}, {brief(hold.seconds_left)} left"
+
+
+def in_size(megabytes: int | None) -> str:
+    return round_size(megabytes * MIB) if megabytes else ""
 
 
 def local_time(stamp: str | None) -> str:

@@ -22,14 +22,25 @@ _VALUE_FLAGS = {  # the server reads the values, so that every client gets the s
     "queue": ("QUEUE", "the default is the server's default queue"),
     "gpus": ("N", "GPUs for each task"),
     "cpus": ("N", "CPUs for each task, such as 8 or 0.5; the default is 1"),
-    "memory": ("SIZE", "memory for each task, such as 32Gi"),
+    "memory": ("SIZE", "memory for each task, such as 32Gi; a task that uses more is killed"),
     "time": ("TIME", "the limit for each attempt, with a unit: 90s, 45m, 1h30m, 2d"),
     "replicas": ("N", "tasks that start together"),
     "priority": ("N", "from -1000 to 1000; higher starts first"),
     "retries": ("N", "run a job that fails up to N more times"),
     "array": ("RANGES", "one job for each index: 1-100, 1,5,9, or 1-100%%10 for ten at a time"),
     "gpu_model": ("MODEL", "words from the GPU's name, such as A100, or A100,H100 for either"),
-    "image": ("IMAGE", "a container image; refused by a server that runs no containers"),
+    "image": ("IMAGE", "run in a container of this image, with the present folder mounted"),
+    "workdir": ("PATH", "where the command starts; the default is the present folder"),
+    "shared_memory": ("SIZE", "the size of a container's /dev/shm"),
+    "disk": ("SIZE", "the limit of each task's scratch folder, $CORRAL_SCRATCH"),
+    "debug_hold": ("TIME", "as --debug, but for this long"),
+    "platform_retries": ("N", "retries after a fault that is not the job's; the default is usually 3"),
+    "notify_on": ("OCCASIONS", "of start, end, failure and hold"),
+}
+_LIST_FLAGS = {  # option -> its flag
+    "mounts": ("--mount", "SRC:DST[:ro]", "a path of the machine for the container"),
+    "secrets": ("--secret", "NAME", "a variable from `corral secret`"),
+    "notify": ("--notify", "ADDRESS", "an e-mail address or Apprise URL, in place of your own"),
 }
 
 
@@ -38,6 +49,9 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="*", help="a native or OpenPAI job file; - is standard input")
     for flag, (metavar, text) in _VALUE_FLAGS.items():
         parser.add_argument(f"--{flag.replace('_', '-')}", metavar=metavar, help=text)
+    for option, (flag, metavar, text) in _LIST_FLAGS.items():
+        parser.add_argument(flag, dest=option, metavar=metavar, action="append", help=f"{text}; may be repeated")
+    parser.add_argument("--debug", action="store_true", help="if it fails, keep it alive for a look inside")
     parser.add_argument("--no-image", action="store_true", help="run on the machine itself, whatever the file says")
     parser.add_argument(
         "--node-label", metavar="K=V", action="append", default=[], help="only nodes with this label; may be repeated"
@@ -58,7 +72,7 @@ def _options(verb: str, args: argparse.Namespace) -> Options:
         raise Refused(f"{args.files[0]}: there is no such job file.{hint}")
     options: Options = {"no_image": args.no_image, "exclusive": args.exclusive, "after": args.after}
     options["env"], options["node_labels"] = _pairs("env", args.env), _pairs("node-label", args.node_label)
-    options.update({flag: getattr(args, flag) for flag in _VALUE_FLAGS})  # type: ignore[typeddict-item]
+    options.update({flag: getattr(args, flag) for flag in (*_VALUE_FLAGS, *_LIST_FLAGS, "debug")})  # type: ignore[typeddict-item]
     return options
 
 

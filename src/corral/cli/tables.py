@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from corral.cli.terminal import is_terminal, printable
 
-_WRAPPED = {"NAME": 16, "NOTE": 20, "PORTS": 20}  # the width below which each is hard to read
+_WRAPPED = {"NAME": 16, "NOTE": 20, "PORTS": 20, "FINDING": 20}  # the width below which each is hard to read
 _SPARE_COLUMNS = (
     "AGE",
     "QUEUE",
@@ -27,10 +27,13 @@ _STATE_STYLES = {
     "starting": "cyan",
     "running": "cyan",
     "suspended": "magenta",
+    "debugging": "bold red",
     "stopping": "yellow",
     "succeeded": "green",
     "failed": "red",
     "stopped": "dim",
+    "ok": "green",
+    "warning": "yellow",
 }
 
 
@@ -102,7 +105,7 @@ def _print_rich(header: Sequence[str], cells: list[list[str]]) -> None:
     header, cells = _narrowed(header, cells, console.width)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in header:
-        wraps = title in ("NOTE", "PORTS")
+        wraps = title in _WRAPPED and title != "NAME"
         most = max(12, console.width // 4) if title == "NAME" else None
         table.add_column(title, no_wrap=not wraps, max_width=most, overflow="fold" if wraps else "ellipsis")
     for row in cells:

@@ -54,8 +54,21 @@ def brief(seconds: float) -> str:
 
 
 def array_counts(job: Job) -> str:
-    counts = {name: getattr(job.array, name, 0) for name in ("waiting", "running", "succeeded", "failed", "stopped")}
+    names = ("waiting", "running", "debugging", "succeeded", "failed", "stopped")
+    counts = {name: getattr(job.array, name, 0) for name in names}
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def way_in(job: Job) -> str:
+    """Of a job that is kept for debugging."""
+    if job.hold is None:
+        return f"Its failed elements are kept for debugging. To list them: corral ls {job.ref} --state debugging"
+    ref = job.ref if job.array_index is None else f"'{job.ref}'"
+    return (
+        f"It is kept for debugging for {brief(job.hold.seconds_left)} more.\n"
+        f"Get in:        corral exec -it {ref}\n"
+        f"End the hold:  corral stop {ref}"
+    )
 
 
 class StatusLine:

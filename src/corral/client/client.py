@@ -13,7 +13,20 @@ from corral.client.errors import Refused, Unreachable
 from corral.client.http import quote
 from corral.wire import frames
 from corral.wire.home import Home
-from corral.wire.replies import Commanded, Job, JobDetail, Node, Preview, Queue, Server, Source, Submitted, Why
+from corral.wire.replies import (
+    Commanded,
+    Job,
+    JobDetail,
+    Node,
+    Notifications,
+    Preview,
+    Queue,
+    Secret,
+    Server,
+    Source,
+    Submitted,
+    Why,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -126,7 +139,7 @@ class Client:
         return found[::-1]
 
     def wait(self, job: JobRef, timeout: float | None = None, on_status: Callable[[Job], None] | None = None) -> Job:
-        """The job once it has ended, or `TimeoutError`. `on_status` sees it about once a second until then."""
+        """The job once it has ended or is kept for debugging, or `TimeoutError`. `on_status` sees it each second."""
         path, deadline = self._path(job), time.monotonic() + (FOREVER if timeout is None else timeout)
         poll, resumed = 0.0, False
         while True:
@@ -138,7 +151,7 @@ class Client:
                 if resumed and time.monotonic() >= deadline:
                     raise TimeoutError("The time is up, and the server cannot be reached.") from None
                 raise
-            if (current := Job.from_json(reply)).ended:
+            if (current := Job.from_json(reply)).settled:
                 return current
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"Job {current.ref} is still {current.state}.")
@@ -208,6 +221,10 @@ class Client:
         names = [job.ref if isinstance(job, Job) else str(job) for job in jobs]
         return Commanded.from_json(self._connection.call("POST", f"/commands/{verb}", {"jobs": names}))
 
+    def change_hold(self, job: JobRef, length: str) -> Job:
+        """Let its debug hold end so long from now, such as `"2h"`, or as late as it may with `"max"`."""
+        return Job.from_json(self._connection.call("PUT", self._path(job) + "/hold", {"length": length}))
+
     def why(self, job: JobRef) -> Why:
         """What is in its way, when it is expected to start, and what would start it sooner."""
         return Why.from_json(self._connection.call("GET", self._path(job) + "/why"))
@@ -242,6 +259,29 @@ class Client:
     def delete_queue(self, name: str) -> Queue:
         return Queue.from_json(self._connection.call("DELETE", f"/queues/{_segment(name)}"))
 
+    def secrets(self) -> list[Secret]:
+        return [Secret.from_json(secret) for secret in self._connection.call("GET", "/secrets")]
+
+    def set_secret(self, name: str, value: str, *, registry: str | None = None, username: str | None = None) -> Secret:
+        """With `registry` and `username`, the value is the password for that registry's images."""
+        body = {"value": value, "registry": registry, "username": username}
+        return Secret.from_json(self._connection.call("PUT", f"/secrets/{_segment(name, 'a secret')}", body))
+
+    def delete_secret(self, name: str) -> Secret:
+        return Secret.from_json(self._connection.call("DELETE", f"/secrets/{_segment(name, 'a secret')}"))
+
+    def notifications(self) -> Notifications:
+        return Notifications.from_json(self._connection.call("GET", "/notifications"))
+
+    def set_notifications(self, to: Sequence[str], on: str | None = None) -> Notifications:
+        """`to` are e-mail addresses and Apprise URLs; none turns them off. `on` is like `"start,failure"`."""
+        addresses = [to] if isinstance(to, str) else list(to)
+        return Notifications.from_json(self._connection.call("PUT", "/notifications", {"to": addresses, "on": on}))
+
+    def test_notifications(self) -> Notifications:
+        """Send a message to each address now. Those that fail are in `unsent`."""
+        return Notifications.from_json(self._connection.call("POST", "/notifications/test"))
+
     def server(self) -> Server:
         return Server.from_json(self._connection.call("GET", "/server"))
 
@@ -257,7 +297,7 @@ class Client:
         return Job.from_json(self._connection.call("GET", f"/lookup?job={quote(text)}")).ref
 
 
-def _segment(name: str) -> str:
+def _segment(name: str, what: str = "a queue or a node") -> str:
     if not name.strip(".") or "/" in name:
-        raise Refused(f"{name!r} cannot name a queue or a node.")
+        raise Refused(f"{name!r} cannot name {what}.")
     return quote(name)

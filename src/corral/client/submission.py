@@ -36,6 +36,19 @@ if TYPE_CHECKING:
         exclusive: bool
         env: Mapping[str, str] | None
         after: Sequence[Job | int | str] | Job | int | str | None
+        debug: bool
+        debug_hold: str | None
+        platform_retries: int | str | None
+        disk: str | None
+        shared_memory: str | None
+        mounts: Sequence[str] | None
+        workdir: str | None
+        secrets: Sequence[str] | None  # names from `set_secret`, which become variables
+        notify: Sequence[str] | None
+        notify_on: str | None
+        interactive: bool
+        terminal: bool
+        window: tuple[int, int] | None
         folder: Path  # where the job runs; by default the present folder
         environment: Mapping[str, str]  # what it inherits; by default this process's variables
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from corral.config.presets import PRESETS
 from corral.config.queues import laid_over
-from corral.config.schema import ConfigFile, NodeSection, QueueSection
-from corral.config.settings import NodeSettings, Settings
-from corral.documents import Problem, Report, Unreadable, decode, in_order, parse, validate
+from corral.config.schema import ConfigFile, NodeSection, NotificationSection, QueueSection, RuleSection
+from corral.config.settings import MailSettings, NodeSettings, NotificationSettings, Settings
+from corral.documents import Path, Problem, Report, Unreadable, decode, in_order, parse, validate
 from corral.model.cluster import Policy, Queue
 from corral.model.errors import Refusal, quoted
+from corral.model.findings import Blame, SiteRule
 
 # People write an IPv6 address as they do in a URL, and YAML would take its bracket for the start of a list.
 _BARE_IPV6 = re.compile(r"^(listen: +)(\[[0-9A-Fa-f:.]+\]:\d+)(?=\s|$)", re.MULTILINE)
@@ -47,6 +48,28 @@ def _settings(report: Report) -> Settings:
         queues=_queues(report, file.queues, defaults.queues if file.preset else ()) if file.queues else defaults.queues,
         stop_grace=defaults.stop_grace if file.stop_grace is None else file.stop_grace,
         policy=Policy(file.policy or defaults.policy),
+        debug_hold=defaults.debug_hold if file.debug_hold is None else file.debug_hold,
+        platform_retries=defaults.platform_retries if file.platform_retries is None else file.platform_retries,
+        diagnosis=tuple(_rule(report, ("diagnosis", at), rule) for at, rule in enumerate(file.diagnosis or ())),
+        container_engine=file.container_engine,
+        scratch=file.scratch,
+        cgroup=file.cgroup,
+        notifications=_notifications(file.notifications),
+    )
+
+
+def _rule(report: Report, path: Path, rule: RuleSection) -> SiteRule:
+    unread = any(report.failed(where) for where in (path, (*path, "pattern"), (*path, "exit_code")))
+    if rule.pattern is None and rule.exit_code is None and not unread:
+        report.error(path, "A rule needs a pattern, an exit_code or both.")
+    return SiteRule(rule.code, rule.message, rule.advice, rule.pattern, rule.exit_code, Blame(rule.blame))
+
+
+def _notifications(section: NotificationSection) -> NotificationSettings:
+    mail = section.email
+    return NotificationSettings(
+        MailSettings(mail.host, mail.sender, mail.security, mail.port, mail.username, mail.password) if mail else None,
+        None if section.allow is None else tuple(section.allow),
     )
 
 

@@ -9,10 +9,12 @@ from pydantic import Field, GetPydanticSchema
 
 from corral.config.presets import PRESETS
 from corral.documents import Flag, Section, Text, parse_whole, scalar, whole
+from corral.model.belongings import EMAIL
 from corral.model.cluster import Policy
 from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.findings import Blame
 from corral.model.quantities import parse_cpus, parse_duration, parse_size, parse_time_limit
-from corral.model.spec import MAX_GPUS
+from corral.model.spec import MAX_GPUS, MAX_PLATFORM_RETRIES, parse_disk, parse_path
 
 _ADDRESS = re.compile(r"(?:\[([^\]]+)\]|([A-Za-z0-9][A-Za-z0-9._-]{0,252})):(\d{1,5})", re.ASCII)
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}")
@@ -56,6 +58,49 @@ def _parse_node_memory(text: str) -> int:
     return size
 
 
+def _parse_hold(text: str) -> float:
+    return 0.0 if text.strip() == "0" else parse_duration(text)
+
+
+def _parse_folder(text: str) -> str:
+    if not parse_path(text).startswith("/"):
+        raise Refusal(f"{quoted(text)} is not an absolute path.")
+    return text
+
+
+def _parse_code(text: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", text):
+        raise Refusal(f"{quoted(text)} cannot be a code. Use up to 40 small letters, digits and _, like nfs_stale.")
+    return text
+
+
+def _parse_pattern(text: str) -> str:
+    try:
+        if re.compile(text).search(""):
+            raise Refusal(f"{quoted(text)} matches every line.")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Refusal(f"{quoted(text)} is not a regular expression: {error}.") from None
+    return text
+
+
+def _parse_sender(text: str) -> str:
+    if not EMAIL.fullmatch(text):
+        raise Refusal(f"{quoted(text)} is not an e-mail address.")
+    return text
+
+
+def _parse_host(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", text):
+        raise Refusal(f"{quoted(text)} is not a host's name. Its port goes under port.")
+    return text
+
+
+def _parse_allowed(text: str) -> str:
+    if not re.fullmatch(r"[^\s@/]+@[^\s@/]+|[A-Za-z0-9*]+://[^\s@/]*", text):
+        raise Refusal(f'{quoted(text)} fits no address. Write it like "*@lab.org", slack:// or jsons://hooks.lab.org.')
+    return text.lower()
+
+
 class NodeSection(Section):
     required = ("name",)
 
@@ -92,6 +137,8 @@ class QueueSection(Section):
     gpus_per_user: Annotated[int | None, _or_none(lambda text: parse_whole(text, 0, 10**7))] = None
     default_time: Annotated[float | None, _or_none(parse_time_limit)] = None
     max_time: Annotated[float | None, _or_none(parse_time_limit)] = None
+    debug_hold: Annotated[float | None, _or_none(_parse_hold)] = None
+    max_disk: Annotated[int | None, _or_none(parse_disk)] = None
 
 
 def _one_of(choices: Collection[str]) -> GetPydanticSchema:
@@ -103,6 +150,34 @@ def _one_of(choices: Collection[str]) -> GetPydanticSchema:
     return scalar(parse)
 
 
+class RuleSection(Section):
+    required = ("code", "message")
+
+    code: Annotated[str, scalar(_parse_code)] = ""
+    message: Text = ""
+    advice: Text = ""
+    pattern: Annotated[str | None, scalar(_parse_pattern)] = None
+    exit_code: Annotated[int, whole(1, 255)] | None = None
+    blame: Annotated[str, _one_of(list(Blame))] = Blame.JOB
+
+
+class MailSection(Section):
+    required = ("host", "from")
+    private = True
+
+    host: Annotated[str, scalar(_parse_host)] = ""
+    port: Annotated[int, whole(1, 65535)] | None = None
+    sender: Annotated[str, scalar(_parse_sender)] = Field("", alias="from")
+    security: Annotated[str, _one_of(["starttls", "tls", "none"])] = "starttls"
+    username: Text | None = None
+    password: Text | None = None
+
+
+class NotificationSection(Section):
+    email: MailSection | None = None
+    allow: list[Annotated[str, scalar(_parse_allowed)]] | None = None
+
+
 class ConfigFile(Section):
     preset: Annotated[str | None, _one_of(PRESETS)] = None
     policy: Annotated[str | None, _one_of(list(Policy))] = None
@@ -111,3 +186,10 @@ class ConfigFile(Section):
     nodes: list[NodeSection] | None = None
     queues: dict[str, QueueSection] | None = None
     stop_grace: Annotated[float | None, scalar(parse_duration)] = None
+    debug_hold: Annotated[float | None, scalar(_parse_hold)] = None
+    platform_retries: Annotated[int, whole(0, MAX_PLATFORM_RETRIES)] | None = None
+    diagnosis: list[RuleSection] | None = None
+    container_engine: Annotated[str, _one_of(["auto", "podman", "docker", "none"])] = "auto"
+    scratch: Annotated[str | None, scalar(_parse_folder)] = None
+    cgroup: Annotated[str, scalar(lambda text: text if text in ("auto", "none") else _parse_folder(text))] = "auto"
+    notifications: NotificationSection = Field(default_factory=NotificationSection)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from corral.model.cluster import Policy, Queue
+from corral.model.findings import SiteRule
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,9 +19,32 @@ class NodeSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class MailSettings:
+    host: str
+    sender: str
+    security: str = "starttls"  # or tls or none
+    port: int | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class NotificationSettings:
+    email: MailSettings | None = None
+    allow: tuple[str, ...] | None = None  # None: e-mail for everybody, and URLs for admins
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     listen: tuple[str, int] = ("127.0.0.1", 0)  # port 0 takes a free one
     nodes: tuple[NodeSettings, ...] = ()  # none: this machine, detected
     queues: tuple[Queue, ...] = (Queue("default", default=True),)  # exactly one is the default
     stop_grace: float = 30.0  # seconds from the request to end to the kill
     policy: Policy = Policy.DEFAULT
+    debug_hold: float = 7 * 24 * 3600.0  # the longest, in seconds; 0 turns it off
+    platform_retries: int = 3
+    diagnosis: tuple[SiteRule, ...] = ()
+    container_engine: str = "auto"  # or podman, docker or none
+    scratch: str | None = None  # None: in the home folder
+    cgroup: str = "auto"  # or none, or the path of a delegated one
+    notifications: NotificationSettings = field(default_factory=NotificationSettings)

@@ -44,6 +44,8 @@ def element_changed(array: Job, before: Job, after: Job, at: float) -> Job:
     assert index is not None
     if change := (after.attempt is not None) - (before.attempt is not None):
         progress = replace(progress, running=progress.running + change)
+    if change := (after.hold is not None) - (before.hold is not None):
+        progress = replace(progress, debugging=progress.debugging + change)
     if (outcome := after.outcome) and not before.outcome:
         endings = [progress.worst, None if outcome.state is State.SUCCEEDED else (index, outcome)]
         progress = replace(

@@ -41,6 +41,8 @@ class Queue:
     queued_per_user: int | None = None  # unfinished jobs and array elements; the rest are refused
     gpus_per_user: int | None = None  # in running jobs
     closed: bool = False  # it takes no new jobs; those in it go on
+    debug_hold: float | None = None  # it counts only where it is shorter than the site's
+    max_disk: int | None = None  # scratch for each task, and the limit of a task that states none
 
     def time_limit(self, asked: float | None) -> float | None:
         """The limit that a job gets here. Raises `Refusal` if it asks for too much."""

@@ -3,11 +3,13 @@
 import signal
 from dataclasses import replace
 
-from corral.model.job import ArrayProgress, Cause, Exit, Job, Outcome, State, Task, TaskKey
+from corral.model.findings import Blame
+from corral.model.job import ArrayProgress, Attempt, Cause, Exit, Job, Outcome, State, Task, TaskKey
 from corral.model.spec import JobSpec
 
 FREE_RETRIES = 3
 MAX_PAUSE = 300.0
+FIRST_PLATFORM_PAUSE = 2.0
 
 
 def may_restart(spec: JobSpec, task: Task, exit: Exit) -> bool:
@@ -22,12 +24,46 @@ def pause_before_retry(failures: int, ran_for: float) -> float:
     return max(0.0, min(MAX_PAUSE, 2.0 ** (failures - FREE_RETRIES - 1)) - ran_for) if failures > FREE_RETRIES else 0.0
 
 
+def is_last_try(job: Job, task: Task) -> bool:
+    """Whether neither the job nor the task has a retry left. Only then is a debug job's task kept."""
+    own = 0 if job.spec.gang else job.spec.role(task.key.role).task_retries
+    return job.failures >= job.spec.retries and task.failures >= own
+
+
+def platform_pause(job: Job, attempt: Attempt) -> float | None:
+    """How long to wait before a retry that costs the job nothing, if the attempt has earned one."""
+    outcome, excused = attempt.outcome, sum(one.excused for one in job.attempts)
+    if not outcome or outcome.state is not State.FAILED or _blame(outcome.exit) is not Blame.PLATFORM:
+        return None
+    if attempt.hold or job.stop_requested or excused >= (job.spec.platform_retries or 0):
+        return None
+    return min(MAX_PAUSE, FIRST_PLATFORM_PAUSE * 3.0**excused)
+
+
+def with_true_cause(job: Job, outcome: Outcome) -> Outcome:
+    """A task that only lost a peer often exits before that peer does. The peer is the one to name."""
+    if outcome.state is not State.FAILED or _blame(outcome.exit) is not Blame.PEER:
+        return outcome
+    results = ((task.result, task.key) for task in job.tasks if task.result and not task.restarts)
+    causes = [(exit, key) for exit, key in results if _blame(exit) not in (None, Blame.PEER)]
+    if not causes:
+        return outcome
+    exit, key = min(causes, key=lambda cause: cause[0].at)
+    if exit.cause is Cause.STOPPED:  # it had failed, and was stopped on its way out
+        exit = replace(exit, cause=Cause.EXITED, code=outcome.exit.code)
+    return Outcome(State.FAILED, exit, key.role, key.index)
+
+
+def _blame(exit: Exit) -> Blame | None:
+    return exit.finding.blame if exit.finding else None
+
+
 def of_attempt(job: Job, key: TaskKey, exit: Exit) -> Outcome | None:
     """The outcome that the task which just ended brings about, if any."""
     if exit.cause is Cause.STOPPED:  # by a stop that could not be committed, as on a full disk
         return Outcome(State.STOPPED, exit)
     role = job.spec.role(key.role)
-    ended = [(task.key.role, task.exit) for task in job.tasks if task.exit and not task.restarts]
+    ended = [(task.key.role, task.result) for task in job.tasks if task.result and not task.restarts]
     alike = sum(name == role.name and other.succeeded == exit.succeeded for name, other in ended)
     needed = role.min_succeeded if exit.succeeded else role.min_failed
     if exit.cause is Cause.TIME_LIMIT or (needed is not None and alike >= needed):

@@ -16,6 +16,10 @@ class Conflict(Refusal):
     """The request makes no sense in the job's present state."""
 
 
+class Forbidden(Refusal):
+    """The caller may not do this."""
+
+
 class StorageFailure(Exception):
     """A change could not be made durable, so it was not made."""
 

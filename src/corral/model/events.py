@@ -51,6 +51,31 @@ class TaskEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class TaskKept:
+    """Its command has ended, and the task stays for debugging until it is told otherwise."""
+
+    key: TaskKey
+    exit: Exit
+
+    @property
+    def at(self) -> float:
+        return self.exit.at
+
+
+@dataclass(frozen=True, slots=True)
+class HoldChanged:
+    at: float
+    until: float
+
+
+@dataclass(frozen=True, slots=True)
+class HoldEnding:
+    """It is time to warn the owner."""
+
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class DependencyEnded:
     at: float
     dependency: JobId
@@ -72,15 +97,16 @@ class Resume:
     at: float
 
 
-TaskEvent = TaskStarted | TaskEnded
+TaskEvent = TaskStarted | TaskKept | TaskEnded
 Command = Stop | Suspend | Resume
-Event = Placed | Preempt | LimitChanged | PauseEnded | TaskEvent | DependencyEnded | Command
+Event = Placed | Preempt | LimitChanged | PauseEnded | TaskEvent | HoldChanged | HoldEnding | DependencyEnded | Command
 
 
 class Order(StrEnum):
     STOP = "stop"
     PAUSE = "pause"
     RESUME = "resume"
+    KEEP = "keep"
 
 
 # Each effect may be carried out twice without harm, so a restart can repeat whatever was in doubt.
@@ -95,6 +121,7 @@ class Launch:
 class Tell:
     order: Order
     keys: tuple[TaskKey, ...]
+    until: float | None = None  # with KEEP
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ class State(StrEnum):
     STARTING = "starting"
     RUNNING = "running"
     SUSPENDED = "suspended"
+    DEBUGGING = "debugging"
     STOPPING = "stopping"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -51,6 +52,11 @@ class JobId(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.number) if self.element is None else f"{self.number}[{self.element}]"
+
+    @property
+    def in_shell(self) -> str:
+        """As it is typed in a command."""
+        return str(self) if self.element is None else f"'{self}'"
 
     @classmethod
     def parse(cls, text: str) -> "JobId | None":
@@ -114,6 +120,11 @@ class Task:
     restarts: bool = False  # it failed or was preempted, and waits for its next run
     failures: int = 0  # of its earlier runs
     preempted_at: float | None = None  # only in a job that is not a gang; a gang is preempted whole
+    kept: Exit | None = None  # how its command ended, in a debug job whose task stays beyond that
+
+    @property
+    def result(self) -> Exit | None:
+        return self.exit or self.kept
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,12 +138,31 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    """The time for which a failed attempt's tasks are kept for a look inside."""
+
+    since: float
+    until: float
+    warned: bool = False  # its owner has been told that it ends soon
+    released: bool = False
+
+    @property
+    def warn_at(self) -> float:
+        return self.until - min(24 * 3600, (self.until - self.since) / 4)
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt:
     number: int  # from 1
     started_at: float
     ended_at: float | None = None
     outcome: Outcome | None = None  # known before `ended_at`, while the other tasks are being stopped
     suspended_for: float = 0.0  # seconds that do not count toward the time limit
+    hold: Hold | None = None
+    excused: bool = False  # it failed by a fault of the platform, and used up no retry
+    nodes: tuple[str, ...] = ()  # these three are filled in as it ends
+    peak_memory: int | None = None  # of its largest task
+    peak_disk: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +176,7 @@ class ArrayProgress:
     failed: int = 0
     stopped: int = 0
     worst: tuple[int, Outcome] | None = None  # the lowest element that failed, or else the lowest that was stopped
+    debugging: int = 0  # of the running ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,18 +215,30 @@ class Job:
         return self.attempts[-1] if self.attempts and self.attempts[-1].ended_at is None else None
 
     @property
+    def hold(self) -> Hold | None:
+        """The debug hold under way."""
+        hold = attempt.hold if (attempt := self.attempt) else None
+        return None if hold is None or hold.released else hold
+
+    @property
+    def verdict(self) -> Outcome | None:
+        """How it has ended, or is sure to end."""
+        return self.outcome or (self.attempts[-1].outcome if self.attempts and self.attempts[-1].hold else None)
+
+    @property
     def live_tasks(self) -> list[Task]:
         """The tasks that hold resources."""
         return [task for task in self.tasks if task.exit is None]
 
     @property
     def exit_code(self) -> int | None:
-        return self.outcome.exit.code if self.outcome else None
+        return verdict.exit.code if (verdict := self.verdict) else None
 
     @property
     def failures(self) -> int:
         """The attempts that have used up a retry."""
-        return sum(attempt.outcome is not None and attempt.outcome.state is State.FAILED for attempt in self.attempts)
+        outcomes = (attempt.outcome for attempt in self.attempts if not attempt.excused)
+        return sum(outcome is not None and outcome.state is State.FAILED for outcome in outcomes)
 
     @property
     def unfinished(self) -> int:

@@ -3,13 +3,15 @@
 import signal
 from dataclasses import replace
 
-from corral.model import completion
+from corral.model import completion, holds
 from corral.model.errors import Conflict
 from corral.model.events import (
     DependencyEnded,
     Effect,
     Event,
     Forget,
+    HoldChanged,
+    HoldEnding,
     Launch,
     LimitChanged,
     Order,
@@ -20,6 +22,7 @@ from corral.model.events import (
     Stop,
     Suspend,
     TaskEnded,
+    TaskKept,
     TaskStarted,
     Tell,
 )
@@ -43,8 +46,17 @@ def apply(job: Job, event: Event) -> Step:
             job, effects = _task_ended(job, event)
         case Suspend() | Resume() if job.state.final or job.stop_requested:
             raise Conflict(f"Job {job.id} {'has already ended' if job.state.final else 'is being stopped'}.")
+        case Suspend() | Resume() if job.hold:
+            raise Conflict(f"Job {job.id} has failed and is kept for debugging. To end that: corral stop {job.id}")
+        case HoldChanged():
+            job = holds.changed(job, event.until, event.at)
+            effects = list(standing_orders(job))
         case _ if job.state.final:
             pass
+        case TaskKept():
+            job, effects = _task_kept(job, event)
+        case HoldEnding():
+            job = holds.warned(job)
         case Placed():
             job, effects = _placed(job, event)
         case TaskStarted():
@@ -67,14 +79,18 @@ def apply(job: Job, event: Event) -> Step:
 
 def standing_order(job: Job, task: Task) -> Order:
     """What a live task should be doing now."""
+    if job.hold:
+        return Order.KEEP
     if task.preempted_at is not None or (job.attempt and job.attempt.outcome):
+        return Order.STOP
+    if task.kept and not job.spec.gang:  # the tasks that still wait may need its room
         return Order.STOP
     return Order.PAUSE if job.suspended else Order.RESUME
 
 
 def standing_orders(job: Job) -> list[Tell]:
     told = {order: tuple(task.key for task in job.live_tasks if standing_order(job, task) is order) for order in Order}
-    return [Tell(order, keys) for order, keys in told.items() if keys]
+    return [Tell(order, keys, job.hold.until if job.hold else None) for order, keys in told.items() if keys]
 
 
 def wants_resources(job: Job) -> bool:
@@ -102,11 +118,26 @@ def settle(job: Job, at: float) -> Job:
     return job if state is job.state else replace(job, state=state)
 
 
+def measured(job: Job, attempt: Attempt) -> Attempt:
+    """The latest attempt, with what its tasks tell of it."""
+    results = [task.result for task in job.tasks if task.result]
+    return replace(
+        attempt,
+        nodes=tuple(dict.fromkeys(task.placement.node for task in job.tasks)),
+        peak_memory=max((exit.peak_memory for exit in results if exit.peak_memory), default=None),
+        peak_disk=max((exit.peak_disk for exit in results if exit.peak_disk), default=None),
+    )
+
+
 def _state(job: Job) -> State:
     if job.outcome:
         return job.outcome.state
+    if job.hold:
+        return State.DEBUGGING
     if job.stop_requested or (job.attempt and job.attempt.outcome):
         return State.STOPPING
+    if job.array and not job.array.waiting and job.array.debugging == job.array.unfinished:
+        return State.DEBUGGING
     live = job.live_tasks
     if not (live or (job.array and job.array.running)):
         return State.HELD if job.suspended or job.waiting_for or job.over_limit or job.retry_at else State.PENDING
@@ -141,6 +172,8 @@ def _task_ended(job: Job, event: TaskEnded) -> Step:
     task, attempt, forget = _live_task(job, event.key), job.attempt, Forget(event.key)
     if task is None or attempt is None:
         return job, [forget]
+    if task.kept:  # its result has been counted
+        return _with_task(job, replace(task, exit=task.kept)), [forget]
     exit = event.exit
     if task.preempted_at is not None and not exit.succeeded:
         exit = replace(exit, cause=Cause.PREEMPTED)
@@ -148,10 +181,29 @@ def _task_ended(job: Job, event: TaskEnded) -> Step:
     job = _with_task(job, replace(task, exit=exit, restarts=restarts))
     if restarts and exit.cause is not Cause.PREEMPTED:
         job = _pause(job, task.failures + 1, task.placed_at, exit.at)
-    if attempt.outcome or restarts or not (outcome := completion.of_attempt(job, task.key, exit)):
-        return job, [forget]
-    job, effects = _end(job, outcome)
+    job, effects = (job, []) if restarts else _count_result(job, attempt, task.key, exit)
     return job, [forget, *effects]
+
+
+def _task_kept(job: Job, event: TaskKept) -> Step:
+    task, attempt = _live_task(job, event.key), job.attempt
+    if task is None or attempt is None or task.kept or standing_order(job, task) is Order.STOP:
+        return job, []
+    job = _with_task(job, replace(task, kept=event.exit, started_at=task.started_at or event.at))
+    job, effects = _count_result(job, attempt, task.key, event.exit)
+    if not job.spec.gang and not job.attempts[-1].outcome:
+        effects = [Tell(Order.STOP, (task.key,))]
+    return job, effects
+
+
+def _count_result(job: Job, attempt: Attempt, key: TaskKey, exit: Exit) -> Step:
+    """A task's command has ended. That may decide the attempt, or show why it really failed."""
+    if (outcome := attempt.outcome or completion.of_attempt(job, key, exit)) is None:
+        return job, []
+    if (outcome := completion.with_true_cause(job, outcome)) is attempt.outcome:
+        return job, []
+    job = holds.decided(job, outcome)
+    return job, list(standing_orders(job))
 
 
 def _dependency_ended(job: Job, event: DependencyEnded) -> Job:
@@ -173,14 +225,17 @@ def _end(job: Job, outcome: Outcome) -> Step:
             return job, []
     if (attempt := job.attempt) is None:
         return replace(job, outcome=outcome, ended_at=outcome.exit.at), []
-    if attempt.outcome:
+    if job.hold:
+        job = holds.released(job, outcome.exit.at)
+    elif attempt.outcome:
         return job, []
-    job = replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome)))
+    else:
+        job = replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome)))
     return job, list(standing_orders(job))
 
 
 def _preempt(job: Job, event: Preempt) -> Step:
-    if event.task is None:
+    if event.task is None or job.hold:
         return _end(job, Outcome(State.PENDING, Exit(event.at, Cause.PREEMPTED, detail=event.detail)))
     task = next(task for task in job.live_tasks if (task.key.role, task.key.index) == event.task)
     return _with_task(job, replace(task, preempted_at=event.at)), [Tell(Order.STOP, (task.key,))]
@@ -208,10 +263,15 @@ def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> J
     if outcome.state is not State.SUCCEEDED and outcome.exit.code == 0:
         # A program that leaves politely when warned has still not finished: `corral wait 7 && next` must not go on.
         outcome = replace(outcome, exit=replace(outcome.exit, code=128 + signal.SIGTERM))
-    job = replace(job, attempts=(*job.attempts[:-1], replace(attempt, ended_at=at, outcome=outcome)))
+    pause = completion.platform_pause(job, attempt)
+    closed = replace(measured(job, attempt), ended_at=at, outcome=outcome, excused=bool(pause))
+    job = replace(job, attempts=(*job.attempts[:-1], closed))
     if outcome.state is State.PENDING:
         return job
-    if outcome.state is State.FAILED and not job.stop_requested and job.failures <= job.spec.retries:
+    if pause:
+        return replace(job, retry_at=at + pause)
+    may_retry = not (job.stop_requested or attempt.hold) and job.failures <= job.spec.retries
+    if outcome.state is State.FAILED and may_retry:
         return _pause(job, job.failures, attempt.started_at, at)
     return replace(job, outcome=outcome, ended_at=at)
 

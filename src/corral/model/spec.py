@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 
 from corral.model.errors import Refusal, quoted
 from corral.model.indices import ArraySpec
+from corral.model.quantities import parse_size
 from corral.model.resources import Resources
 
 MAX_TASKS = 2000  # every task's environment names all its peers, and the kernel limits its size
 MAX_GPUS = 1024
 MAX_RETRIES = 1000
+MAX_PLATFORM_RETRIES = 10
 MAX_PRIORITY = 1000  # and as far below 0
 MAX_PORTS = 100  # under one name
 MAX_NAME_LENGTH = 255
@@ -28,6 +30,18 @@ class RegistryLogin:
     registry: str | None = None
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    """A path of the machine, as a container sees it."""
+
+    source: str  # absolute, or relative to the folder of the submit
+    target: str
+    read_only: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.target}" + ":ro" * self.read_only
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +64,9 @@ class Role:
     min_succeeded: int | None = None  # this many succeeded tasks end the job well; None: it waits for all tasks
     task_retries: int = 0  # counts only when the job is not a gang
     disk: int | None = None  # the limit of its scratch folder, and of what it adds to its container
+    mounts: tuple[Mount, ...] = ()
+    mount_folder: bool = True  # its container gets the folder of the submit, and starts there
+    workdir: str | None = None  # where it starts instead
 
     @property
     def resources(self) -> Resources:
@@ -73,6 +90,14 @@ class JobSpec:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     volumes: tuple[str, ...] = ()  # named storage that the job cannot run without
     variables: tuple[str, ...] = ()  # other systems whose variables the tasks also get, such as "openpai"
+    stored_secrets: tuple[str, ...] = ()  # of its owner; each also becomes a variable
+    debug: bool = False  # when it fails for good, its tasks are kept for a look inside
+    debug_hold: float | None = None  # for this many seconds
+    platform_retries: int | None = None  # after faults that are not the job's, on top of `retries`
+    interactive: bool = False  # its command reads what an attached client sends
+    terminal: bool = False  # its command has a terminal
+    notify: tuple[str, ...] = field(default=(), repr=False)  # addresses, in place of its owner's own
+    notify_on: tuple[str, ...] = ()  # occasions, in place of its owner's own
 
     @property
     def task_count(self) -> int:
@@ -85,9 +110,10 @@ class JobSpec:
     def role(self, name: str) -> Role:
         return next(role for role in self.roles if role.name == name)
 
-    def reveal(self, text: str) -> str:
+    def reveal(self, text: str, stored: Mapping[str, str] | None = None) -> str:
         """Fill in `${{ secrets.NAME }}`. Scripts and variables keep the reference until their task is launched."""
-        return SECRET_REFERENCE.sub(lambda match: self.secrets.get(match[1], match[0]), text)
+        known = {**stored, **self.secrets} if stored else self.secrets
+        return SECRET_REFERENCE.sub(lambda match: known.get(match[1], match[0]), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +126,7 @@ class Origin:
     open_files: int | None = None  # the soft limit
     file_name: str | None = None
     file_text: str | None = field(default=None, repr=False)
+    window: tuple[int, int] | None = None  # the rows and columns of the submitter's terminal
 
 
 def parse_job_name(value: object) -> str:
@@ -113,3 +140,31 @@ def parse_variable_name(value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", str(value)):
         raise Refusal(f"{quoted(value)} cannot name a variable. Use letters, digits and _, and no digit first.")
     return str(value)
+
+
+def parse_secret_name(value: object) -> str:
+    if not IDENTIFIER.fullmatch(str(value)):
+        raise Refusal(f"{quoted(value)} cannot name a secret. Use up to 63 letters, digits and _, and no digit first.")
+    return str(value)
+
+
+def parse_path(value: object) -> str:
+    if not (path := str(value)) or not path.isprintable() or len(path) > 4096:
+        raise Refusal(f"{quoted(value)} is not a path.")
+    return path
+
+
+def parse_mount(value: object) -> Mount:
+    parts = parse_path(value).split(":")
+    mode = parts.pop().lower() if len(parts) > 1 and parts[-1].lower() in ("ro", "rw") else "rw"
+    if len(parts) > 2 or not all(parts):
+        raise Refusal(f"{quoted(value)} is not SOURCE:TARGET. Write it like /data:/data or /data:/data:ro.")
+    if not parts[-1].startswith("/") or not parts[-1].strip("/."):
+        raise Refusal(f"{quoted(value)} needs an absolute path in the container, other than /, like data:/data.")
+    return Mount(parts[0], parts[-1], mode == "ro")
+
+
+def parse_disk(value: object) -> int:
+    if not (size := parse_size(value)):
+        raise Refusal(f"{quoted(value)} leaves no room for a file. Leave it out to set no limit.")
+    return size

@@ -6,21 +6,22 @@ from dataclasses import dataclass, replace
 
 from corral import formats
 from corral.backends.protocol import Backend
-from corral.model.errors import Refusal, quoted
+from corral.model.cluster import Queue
+from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.images import parse_image
 from corral.model.job import JobId
-from corral.model.quantities import counted
+from corral.model.quantities import counted, format_duration, round_size
 from corral.model.spec import MAX_NAME_LENGTH, JobSpec, Origin, Role
 from corral.service import demands, environment
+from corral.service.addresses import Addresses
+from corral.service.callers import Caller
 from corral.service.options import Options, Overlay
 from corral.service.site import Site
+from corral.store.reader import Reader
+
+__all__ = ["Admission", "Admitted", "Caller", "JobFile", "Submission"]
 
 MAX_JOBS = 1000  # in one submit
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    name: str
-    admin: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,10 @@ class Admitted:
 class Admission:
     """Reads only what the control loop replaces whole, so any thread may run it."""
 
-    def __init__(self, site: Site, backend: Backend, resolve: Callable[[str], JobId]) -> None:
+    def __init__(
+        self, site: Site, backend: Backend, resolve: Callable[[str], JobId], reader: Reader, addresses: Addresses
+    ) -> None:
+        self._reader, self._addresses = reader, addresses
         self._site, self._backend, self._resolve = site, backend, resolve
 
     def admit(self, caller: Caller, submission: Submission) -> tuple[list[Admitted], list[str]]:
@@ -61,11 +65,12 @@ class Admission:
             place = f"{origin.file_name}: " if origin.file_name else ""
             try:
                 spec = self._settle(overlay.over(draft), origin)
+                self._check_belongings(spec, caller)
                 after = tuple(dict.fromkeys(map(self._dependency, spec.after)))
             except Refusal as refusal:
                 faults.append(place + str(refusal))
                 continue
-            warnings += (place + warning for warning in _warnings(spec, caller))
+            warnings += (place + warning for warning in (*_warnings(spec, caller), *self._backend.warnings(spec)))
             priority = spec.priority if caller.admin else min(0, spec.priority)
             admitted.append(Admitted(replace(spec, after=tuple(map(str, after)), priority=priority), after, origin))
         if faults:
@@ -81,16 +86,54 @@ class Admission:
         if spec.volumes:
             names = ", ".join(map(quoted, spec.volumes))
             raise Refusal(f"The job needs the storage {names}, and this server has none. Take it out of the file.")
+        if (spec.interactive or spec.terminal) and (spec.task_count > 1 or spec.array or spec.retries):
+            raise Refusal("An interactive job has one task, and no array or retries. To enter another: corral exec -it")
+        spec = replace(spec, roles=tuple(_settled_role(role, queue) for role in spec.roles))
         misfits = (self._site.scheduler.misfit(needs, queue.name) for needs in demands.needs(spec).values())
         if fault := self._backend.refusal(spec) or next(filter(None, misfits), None):
             raise Refusal(fault)
-        return replace(spec, name=spec.name or _default_name(spec, origin), queue=queue.name, time_limit=limit)
+        usual_retries = self._site.settings.platform_retries if spec.platform_retries is None else spec.platform_retries
+        return replace(
+            spec,
+            name=spec.name or _default_name(spec, origin),
+            queue=queue.name,
+            time_limit=limit,
+            debug_hold=self._debug_hold(spec, queue.name),
+            platform_retries=0 if spec.interactive or spec.terminal else usual_retries,
+        )
+
+    def _debug_hold(self, spec: JobSpec, queue: str) -> float | None:
+        longest = self._site.debug_hold(queue)
+        if spec.debug and longest and spec.debug_hold and spec.debug_hold > longest:
+            asked, most = format_duration(spec.debug_hold), format_duration(longest)
+            raise Refusal(f"The debug hold of {asked} is over the {most} that queue {queue} allows.")
+        return min(spec.debug_hold or longest, longest) if spec.debug else None
+
+    def _check_belongings(self, spec: JobSpec, caller: Caller) -> None:
+        known = [one.name for one in self._reader.secrets(caller.name)] if spec.stored_secrets else []
+        if name := next((name for name in spec.stored_secrets if name not in known), None):
+            hint = did_you_mean(name, known) or f" Store it with: corral secret set {name}"
+            raise Refusal(f"You have no secret {quoted(name)}.{hint}")
+        self._addresses.check(spec.notify, caller)
+        if spec.notify_on and not spec.notify and caller.name not in self._reader.subscriptions():
+            raise Refusal("It says when to notify, but not where. Add --notify ADDRESS, or: corral notify set ADDRESS")
 
     def _dependency(self, reference: str) -> JobId:
         try:
             return self._resolve(reference)
         except Refusal as refusal:
             raise Refusal(f"It cannot run after {quoted(reference)}. {refusal}") from None
+
+
+def _settled_role(role: Role, queue: Queue) -> Role:
+    if role.image:
+        parse_image(role.image)
+    elif role.mounts:
+        raise Refusal(f"The mount {quoted(role.mounts[0])} needs an image: a job without one sees the machine's paths.")
+    if queue.max_disk and role.disk and role.disk > queue.max_disk:
+        asked, most = round_size(role.disk), round_size(queue.max_disk)
+        raise Refusal(f"The scratch disk of {asked} is over the {most} that queue {queue.name} allows.")
+    return replace(role, disk=queue.max_disk) if queue.max_disk and not role.disk else role
 
 
 def _warnings(spec: JobSpec, caller: Caller) -> Iterator[str]:
@@ -100,6 +143,8 @@ def _warnings(spec: JobSpec, caller: Caller) -> Iterator[str]:
         yield "Only an admin can raise a priority, so it counts as 0. To order your own jobs, lower the others."
     if spec.gpu_model and not spec.total.gpus:
         yield "The GPU model has no effect, since the job asks for no GPU."
+    if spec.debug and not spec.debug_hold:
+        yield f"Queue {spec.queue} allows no debug hold, so the job will not be kept if it fails."
     if JobId.parse(spec.name or ""):
         yield f"The name {spec.name} reads as a job's number, so commands will not find the job by it."
 

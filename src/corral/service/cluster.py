@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from corral.config.queues import changed
 from corral.model.cluster import Node, Queue
 from corral.model.errors import Conflict, Refusal, quoted
-from corral.model.job import JobId
+from corral.model.job import Job, JobId
 from corral.model.quantities import counted
 from corral.model.resources import NOTHING, Resources
 from corral.service.control import Control
@@ -20,6 +20,7 @@ class NodeUse:
     free: Resources
     jobs: tuple[JobId, ...]
     drain_reason: str | None
+    held: tuple[Job, ...] = ()  # those of the jobs that are kept for debugging
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +39,18 @@ class ClusterService:
 
     def nodes(self) -> list[NodeUse]:
         jobs: defaultdict[str, dict[JobId, None]] = defaultdict(dict)
-        for key, task in self.control.ledger.live.items():
+        ledger = self.control.ledger
+        for key, task in ledger.live.items():
             jobs[task.placement.node][key.job] = None
         reasons = {name: str(keys["reason"]) for (kind, name), keys in self.site.adjustments.items() if kind == NODE}
         return [
-            NodeUse(node, self.site.scheduler.free(node.name), tuple(jobs[node.name]), reasons.get(node.name) or None)
+            NodeUse(
+                node,
+                self.site.scheduler.free(node.name),
+                tuple(jobs[node.name]),
+                reasons.get(node.name) or None,
+                tuple(ledger.jobs[job_id] for job_id in jobs[node.name] if job_id in ledger.held),
+            )
             for node in self.site.nodes
         ]
 

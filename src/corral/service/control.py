@@ -13,12 +13,15 @@ from typing import Any, TypeVar
 from corral.backends.protocol import Backend, GangLaunch
 from corral.model import lifecycle
 from corral.model.errors import Refusal, StorageFailure
-from corral.model.events import Effect, Forget, Launch, Order, TaskEnded, TaskEvent, Tell
+from corral.model.events import Effect, Forget, Launch, Order, TaskEnded, TaskEvent, TaskStarted, Tell
 from corral.model.job import Cause, Exit
 from corral.service.dispatch import Dispatch
+from corral.service.inquests import Inquests
 from corral.service.launches import Launches
 from corral.service.ledger import Ledger
+from corral.service.outbox import Outbox
 from corral.service.site import Site
+from corral.store.edits import Edit
 from corral.store.writer import Changes, Writer
 
 log = logging.getLogger(__name__)
@@ -32,7 +35,17 @@ Action = GangLaunch | Tell | Forget | TaskEnded
 
 
 class Control:
-    def __init__(self, ledger: Ledger, site: Site, writer: Writer, backend: Backend, launches: Launches) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        site: Site,
+        writer: Writer,
+        backend: Backend,
+        launches: Launches,
+        inquests: Inquests,
+        outbox: Outbox,
+    ) -> None:
+        self._inquests, self._outbox = inquests, outbox
         self.ledger, self._site = ledger, site
         self.dispatch = Dispatch(ledger, site.scheduler, backend)
         self.commits = 0
@@ -59,10 +72,12 @@ class Control:
         await self._round()
 
     async def run(self) -> None:
+        sending = asyncio.create_task(self._outbox.deliver(self.store))
         while not self._stopped:
             await self._wake.wait()
             self._wake.clear()
             await self._round()
+        sending.cancel()
         self._thread.shutdown()
 
     def release_watchers(self) -> None:
@@ -82,6 +97,9 @@ class Control:
         self._wake.set()
         return await future
 
+    async def store(self, edit: Edit) -> None:
+        await self.call(lambda _: self.ledger.edits.append(edit))
+
     @contextmanager
     def watching(self, number: int) -> Iterator[asyncio.Event]:
         """An event that is set by every commit which changes the job or one of its elements."""
@@ -95,11 +113,14 @@ class Control:
                 del self._watchers[number]
 
     def _report(self, event: TaskEvent) -> None:
+        self._inquests.pass_on(event, self.ledger.jobs.get(event.key.job), self._take_report)
+
+    def _take_report(self, event: TaskEvent) -> None:
         self._reports.append(event)
-        if isinstance(event, TaskEnded):
-            self._wake.set()
-        else:
+        if isinstance(event, TaskStarted):
             self._wake_in(START_DELAY)
+        else:
+            self._wake.set()
 
     def _wake_in(self, seconds: float) -> None:
         """One timer serves all: each round asks again for what it still needs."""
@@ -128,7 +149,9 @@ class Control:
             self._wake_in(again - now)
 
         usage, adjustments = self._site.unsaved()
-        changes = replace(self.ledger.changes(), usage=usage, adjustments=adjustments)
+        changes = self.ledger.changes()
+        messages = self._outbox.messages(changes.jobs, now)
+        changes = replace(changes, usage=usage, adjustments=adjustments, edits=[*changes.edits, *messages])
         try:
             actions = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, changes)
         except StorageFailure as failure:
@@ -138,6 +161,8 @@ class Control:
         self._site.confirm()
         self.commits += bool(changes)
         self._act(actions)
+        if messages:
+            self._outbox.filled.set()
         for future, result in results:
             _answer(future.set_result, result)
         for number in {job.id.number for _, job in changes.jobs}:
@@ -172,6 +197,9 @@ class Control:
             job = self.ledger.jobs[effect.tasks[0].key.job]
             try:
                 actions.append(self._launches.prepare(job, effect.tasks))
+            except Refusal as refusal:
+                exit = Exit(time.time(), Cause.NOT_STARTED, detail=str(refusal))
+                actions += [TaskEnded(task.key, exit) for task in effect.tasks]
             except Exception as error:  # one job must not take the server down, again at every restart
                 log.exception("Cannot prepare job %s", job.id)
                 exit = Exit(time.time(), Cause.NOT_STARTED, detail=f"the server failed with {type(error).__name__}")
@@ -185,7 +213,7 @@ class Control:
                     self._backend.launch(action)
                 case Tell():
                     for key in action.keys:
-                        self._backend.tell(key, action.order)
+                        self._backend.tell(key, action.order, action.until)
                 case Forget():
                     self._backend.forget(action.key)
                 case TaskEnded():

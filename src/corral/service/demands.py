@@ -45,10 +45,14 @@ def _request(job: Job, role: str, needed: Needs, copies: IndexSet) -> Request:
         job.user,
         job.queue,
         job.submitted_at,
-        spec.time_limit or NEVER,
+        (spec.time_limit or NEVER) + longest_hold(spec),  # a backfilled job must be gone in time even if it fails
         spec.priority,
         spec.array.max_running if spec.array else None,
     )
+
+
+def longest_hold(spec: JobSpec) -> float:
+    return (spec.debug and spec.debug_hold) or 0.0
 
 
 def unit_of(job: Job, task: Task) -> Unit:
@@ -74,6 +78,8 @@ def _allocation(job: Job, unit: Unit, tasks: Sequence[Task], grace: float) -> Al
     request = _request(job, unit.role, needs(job.spec)[unit.role], IndexSet())
     ends_at = NEVER if job.suspended else first.placed_at + request.time_limit + attempt.suspended_for
     told_at = first.preempted_at or (attempt.outcome.exit.at if attempt.outcome else None)
+    if attempt.hold:
+        ends_at, told_at = attempt.hold.until, attempt.hold.until if attempt.hold.released else None
     slots = tuple([(task.placement.node, sizes[task.key.role]) for task in tasks])
     if told_at is None:
         return Allocation(unit, request, slots, first.placed_at, ends_at)

@@ -4,7 +4,7 @@ import asyncio
 import re
 
 from corral.model import arrays
-from corral.model.errors import NotFound, Refusal, quoted
+from corral.model.errors import NotFound, Refusal, did_you_mean, quoted
 from corral.model.job import Job, JobId
 from corral.service.ledger import Ledger
 from corral.store.reader import Reader
@@ -43,3 +43,14 @@ class Directory:
             listed = ", ".join(map(str, numbers[:5])) + (" and more" if len(numbers) > 5 else "")
             raise Refusal(f"Several jobs are named {quoted(name)}: {listed}. Give the number.")
         return JobId(numbers[0], element)
+
+
+def check_task(job: Job, task: str | None) -> None:
+    """`task` is ROLE.INDEX, or a whole ROLE."""
+    if task is None:
+        return
+    roles = job.spec.roles
+    names = [name for role in roles for name in (role.name, *(f"{role.name}.{i}" for i in range(role.replicas)))]
+    if task not in names:
+        known = ", ".join(f"{r.name}.0" + f" to {r.name}.{r.replicas - 1}" * (r.replicas > 1) for r in roles)
+        raise NotFound(f"Job {job.id} has no task {quoted(task)}.{did_you_mean(task, names)} Its tasks are: {known}.")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from corral.backends.protocol import Backend, Exhausted
-from corral.model.events import LimitChanged, PauseEnded, Placed, Preempt
+from corral.model.events import HoldEnding, LimitChanged, PauseEnded, Placed, Preempt
 from corral.model.job import JobId, Placement
 from corral.scheduling.requests import Allocation, Plan
 from corral.scheduling.scheduler import Scheduler
@@ -24,6 +24,8 @@ class Dispatch:
         ledger = self._ledger
         for job_id in [job_id for job_id, until in ledger.pausing.items() if until <= now]:
             ledger.apply(job_id, PauseEnded(now))
+        for job_id in [job_id for job_id, hold in ledger.held.items() if not hold.warned and hold.warn_at <= now]:
+            ledger.apply(job_id, HoldEnding(now))
         plan = self._scheduler.plan(now)
         self._start_all(plan, now)
         for unit, claimant in plan.preemptions:
@@ -38,7 +40,9 @@ class Dispatch:
         for job_id, over_limit in held.items():
             if (job := ledger.jobs.get(job_id)) and job.over_limit != over_limit:
                 ledger.apply(job_id, LimitChanged(now, over_limit))
-        return min([*ledger.pausing.values(), *([now + SHORTAGE_RETRY] if self.shortage else [])], default=None)
+        retry = [now + SHORTAGE_RETRY] if self.shortage else []
+        warnings = (hold.warn_at for hold in ledger.held.values() if not hold.warned)
+        return min([*ledger.pausing.values(), *warnings, *retry], default=None)
 
     def _start_all(self, plan: Plan, now: float) -> None:
         """Starts that the backend has no ports or devices for go back to wait."""

@@ -8,7 +8,7 @@ from corral.model.job import Job, Task
 # What a job that submits another job must not hand down to it.
 _TASK_PREFIXES = ("CORRAL_PEER", "CORRAL_PORT", "CORRAL_ARRAY_INDEX", "PAI_", "PET_")
 _RESERVED = re.compile(
-    r"CUDA_VISIBLE_DEVICES|CORRAL_(JOB_ID|JOB_NAME|JOB_HOME|CLAIM|ATTEMPT|ARRAY_INDEX|ROLE|INDEX|NODE|PORT.*|PEER.*)"
+    r"CUDA_VISIBLE_DEVICES|CORRAL_(JOB_ID|JOB_NAME|JOB_HOME|CLAIM|ATTEMPT|ARRAY_INDEX|ROLE|INDEX|NODE|SCRATCH|PORT.*|PEER.*)"
 )
 
 
@@ -20,6 +20,8 @@ def is_reserved(name: str) -> bool:
 def inherited(environment: Mapping[str, str]) -> dict[str, str]:
     stale = _TASK_PREFIXES if "CORRAL_JOB_ID" in environment else ()
     kept = {name: value for name, value in environment.items() if not name.startswith(stale)}
+    if stale and kept.get("TMPDIR", "").startswith((kept.get("CORRAL_SCRATCH") or "/proc/", "/proc/")):
+        del kept["TMPDIR"]  # it goes when the submitting job ends
     return {"PYTHONUNBUFFERED": "1"} | kept  # Python would otherwise hold its output back from the log
 
 

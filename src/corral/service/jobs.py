@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 from corral.backends.protocol import Backend
 from corral.diagnosis.rules import Diagnosis, diagnose
+from corral.model import holds
 from corral.model.errors import Refusal, StorageFailure
-from corral.model.events import Command, Order, Stop
+from corral.model.events import Command, HoldChanged, Order, Stop
 from corral.model.job import Job, JobId, Outcome, State
+from corral.model.quantities import format_duration, parse_time_limit, round_duration
 from corral.model.spec import JobSpec, Origin
-from corral.service.admission import Admission, Admitted, Caller, Submission
+from corral.service.admission import Admission, Admitted, Submission
+from corral.service.callers import Caller
 from corral.service.control import Control
 from corral.service.directory import Directory
 from corral.service.explanations import Explanations, Prospect
@@ -57,7 +60,7 @@ class JobService:
                 raise
         else:
             numbers = await self.control.call(add)
-        return [await self.directory.get(JobId(number)) for number in numbers], warnings + self.notices()
+        return [await self.directory.get(JobId(number)) for number in numbers], warnings + self._reminders(user)
 
     async def preview(self, caller: Caller, submission: Submission) -> tuple[list[tuple[JobSpec, Prospect]], list[str]]:
         """What `submit` would accept, and when each job would start."""
@@ -65,6 +68,16 @@ class JobService:
         self._check_queues(caller.name, admitted)
         prospects = await self.explanations.preview(caller.name, admitted)
         return list(zip((one.spec for one in admitted), prospects, strict=True)), warnings + self.notices()
+
+    def _reminders(self, user: str) -> list[str]:
+        """For an owner who gets no notifications."""
+        ledger, now = self.control.ledger, time.time()
+        ending = [
+            (job, hold.until) for job, hold in ledger.held.items() if hold.warned and ledger.jobs[job].user == user
+        ]
+        return self.notices() + [
+            f"The debug hold of job {job_id} ends in {round_duration(until - now)}." for job_id, until in ending[:3]
+        ]
 
     def _check_queues(self, user: str, admitted: Sequence[Admitted]) -> None:
         """On the loop, so that submits which race cannot pass a limit together."""
@@ -89,11 +102,13 @@ class JobService:
         return await asyncio.to_thread(self.reader.origin, job.id.number)
 
     async def wait(self, reference: str, timeout: float) -> Job:
-        """The job once it has ended, or as it is at the timeout."""
+        """The job once it has ended or is kept for debugging, or as it is at the timeout."""
         job = await self.directory.get(reference)
         with self.control.watching(job.id.number) as changed, suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not (job := await self.directory.get(job.id)).state.final and not self.control.closing:
+                while not self.control.closing:
+                    if (job := await self.directory.get(job.id)).state.final or job.state is State.DEBUGGING:
+                        break
                     await changed.wait()
                     changed.clear()
         return job
@@ -126,6 +141,25 @@ class JobService:
             if not set(found) <= {key.job for key in keys}:
                 raise
         return [await self.directory.get(job_id) for job_id in found], refusals
+
+    async def change_hold(self, caller: Caller, reference: str, length: str) -> Job:
+        """Let the debug hold end so long from now, or with `max` as late as it may."""
+        job, ledger = await self.directory.get(reference), self.control.ledger
+        caller.must_own(job, "change its hold")
+        seconds = None if length.strip().lower() == "max" else parse_time_limit(length)
+
+        def change(now: float) -> None:
+            longest = self.site.debug_hold(job.queue)
+            latest = holds.current(ledger.find(job.id) or job).since + longest
+            if seconds is not None and now + seconds > latest:
+                raise Refusal(
+                    f"A debug hold in queue {job.queue} lasts at most {format_duration(longest)}, of which "
+                    f"{round_duration(max(0, latest - now))} is left. To take it all, use --hold max."
+                )
+            ledger.apply(job.id, HoldChanged(now, latest if seconds is None else now + seconds))
+
+        await self.control.call(change)
+        return await self.directory.get(job.id)
 
     def diagnosis(self, job: Job, outcome: Outcome | None) -> Diagnosis | None:
         return diagnose(job.spec, outcome, job.array.worst[0] if job.array and job.array.worst else None)

@@ -5,22 +5,35 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from corral import formats
-from corral.backends.protocol import GangLaunch, TaskLaunch
+from corral.backends.protocol import GangLaunch, Keep, TaskLaunch
+from corral.model import completion, images
+from corral.model.access import Window
+from corral.model.belongings import Secret
+from corral.model.errors import Refusal
 from corral.model.job import Job, Task
+from corral.model.spec import RegistryLogin, Role
 from corral.service import environment
 from corral.storage.logs import LogFiles
 from corral.store.reader import Reader
 
+USUAL_WINDOW = Window(24, 80)
+
 
 class Launches:
     def __init__(self, reader: Reader, logs: LogFiles, stop_grace: float, marks: Mapping[str, str]) -> None:
-        """`marks` are variables that every task gets."""
-        self._origin = lru_cache(maxsize=32)(reader.origin)  # environments stay in the store until they are needed
-        self._logs, self._stop_grace, self._marks = logs, stop_grace, marks
+        """`marks` are variables that every task on the machine itself gets."""
+        self.origin = lru_cache(maxsize=32)(reader.origin)  # environments stay in the store until they are needed
+        self._reader, self._logs, self._stop_grace, self._marks = reader, logs, stop_grace, marks
 
     def prepare(self, job: Job, tasks: Sequence[Task]) -> GangLaunch:
-        origin, spec = self._origin(job.id.number), job.spec
+        """A `Refusal` completes the sentence "It could not start"."""
+        origin, spec = self.origin(job.id.number), job.spec
         ranks = {task.key: rank for rank, task in enumerate(job.tasks)}
+        needs_any = spec.stored_secrets or any(role.image for role in spec.roles)
+        stored = self._reader.secrets(job.user) if needs_any else []
+        values = {one.name: one.value for one in stored if one.name in spec.stored_secrets}
+        if missing := [name for name in spec.stored_secrets if name not in values]:
+            raise Refusal(f"the secret {missing[0]} has been removed")
 
         def launch(task: Task) -> TaskLaunch:
             role = spec.role(task.key.role)
@@ -29,20 +42,52 @@ class Launches:
             else:  # tasks that start apart cannot meet, so each is a world of its own
                 env = environment.for_pytorch(task, task, 0, 1)
             env |= formats.task_variables(job, task)
-            env |= {name: spec.reveal(value) for name, value in role.env.items() if not environment.is_reserved(name)}
+            if spec.terminal:
+                env["TERM"] = origin.environment.get("TERM", "xterm")
+            own = values | {name: spec.reveal(value, values) for name, value in role.env.items()}
+            env |= {name: value for name, value in own.items() if not environment.is_reserved(name)}
             env |= environment.of_task(task)
-            script = None if role.script is None else spec.reveal(role.script)
-            return TaskLaunch(task.key, task.placement, role.command, script, env, self._logs.path(task.key))
+            script = None if role.script is None else spec.reveal(role.script, values)
+            login, path = _login(job, role, stored, values), self._logs.path(task.key)
+            return TaskLaunch(task.key, task.placement, role.command, script, env, path, role, login, _keep(job, task))
 
-        shared = environment.inherited(origin.environment) | {"PWD": origin.folder, **self._marks}
-        shared.setdefault("PATH", os.environ.get("PATH", os.defpath))
-        shared |= formats.job_variables(job, origin.folder) | environment.of_job(job)
+        inherited = environment.inherited(origin.environment) | dict(self._marks)
+        inherited.setdefault("PATH", os.environ.get("PATH", os.defpath))
         return GangLaunch(
             tuple(map(launch, tasks)),
-            shared,
+            formats.job_variables(job, origin.folder) | environment.of_job(job),
             origin.folder,
             origin.umask,
             origin.open_files,
             spec.time_limit,
             self._stop_grace,
+            inherited,
+            spec.interactive,
+            Window(*origin.window or USUAL_WINDOW) if spec.terminal else None,
         )
+
+    def secrets(self, job: Job) -> dict[str, str]:
+        """All that its tasks may know."""
+        stored = self._reader.secrets(job.user) if job.spec.stored_secrets else []
+        return {one.name: one.value for one in stored if one.name in job.spec.stored_secrets} | dict(job.spec.secrets)
+
+
+def _login(job: Job, role: Role, stored: Sequence[Secret], values: Mapping[str, str]) -> RegistryLogin | None:
+    """The job's own, or else its owner's newest for that registry."""
+    if not role.image:
+        return None
+    if (own := role.registry_login) and own.username:
+        username, password = (job.spec.reveal(text or "", values) for text in (own.username, own.password))
+        return RegistryLogin(own.registry, username, password)
+    fitting = [one for one in stored if one.registry == images.registry_of(role.image)]
+    newest = max(fitting, key=lambda one: one.changed_at, default=None)
+    return RegistryLogin(newest.registry, newest.username, newest.value) if newest else None
+
+
+def _keep(job: Job, task: Task) -> Keep | None:
+    spec = job.spec
+    if not (spec.debug and spec.debug_hold and completion.is_last_try(job, task)):
+        return None
+    several = spec.task_count > 1
+    way_in = f"corral exec -it {job.id.in_shell}" + f" --task {task.key.label}" * several
+    return Keep(spec.debug_hold, spec.role(task.key.role).min_failed == 1, spec.gang and several, way_in)

@@ -8,10 +8,11 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 
 from corral.model import arrays, lifecycle
-from corral.model.events import Command, DependencyEnded, Effect, Event, Forget, TaskEvent
-from corral.model.job import Job, JobId, Task, TaskKey
+from corral.model.events import Command, DependencyEnded, Effect, Event, Forget, Stop, TaskEvent
+from corral.model.job import Hold, Job, JobId, Task, TaskKey
 from corral.model.spec import JobSpec
 from corral.service.holdings import Holdings, differing
+from corral.store.edits import Edit
 from corral.store.writer import Changes, Receipt
 
 
@@ -24,6 +25,7 @@ class Ledger:
         self.live = holdings.live
         self.unfinished: Counter[tuple[str, str]] = Counter()  # by queue and user
         self.pausing: dict[JobId, float] = {}  # until when each waits before a retry
+        self.held: dict[JobId, Hold] = {}  # for debugging
         self._elements: defaultdict[int, set[JobId]] = defaultdict(set)
         self._dependents: defaultdict[int, set[JobId]] = defaultdict(set)
         self._last_job = last_job
@@ -37,6 +39,7 @@ class Ledger:
         self._receipts: dict[int, Receipt] = {}
         self._last_committed_job = self._last_job
         self.effects: list[Effect] = []
+        self.edits: list[Edit] = []
 
     def committed(self, job_id: JobId) -> Job | None:
         """The job as the store has it, if it is in memory."""
@@ -82,7 +85,8 @@ class Ledger:
             return
         self.apply(job_id, command)
         for element in self.elements_of(job_id.number) if job.array else ():
-            if not self.jobs[element].stop_requested and not self.jobs[element].state.final:
+            one = self.jobs[element]
+            if not (one.stop_requested or one.state.final) and (isinstance(command, Stop) or not one.hold):
                 self.apply(element, command)
 
     def apply(self, job_id: JobId, event: Event) -> None:
@@ -97,7 +101,7 @@ class Ledger:
 
     def changes(self) -> Changes:
         jobs = [(before, self.jobs[job_id]) for job_id, before in self._before.items()]
-        return Changes(jobs, list(self._tasks.values()), self._receipts, self._last_job)
+        return Changes(jobs, list(self._tasks.values()), self._receipts, self._last_job, edits=self.edits)
 
     def confirm(self) -> None:
         """The changes are committed, and the jobs that ended leave memory."""
@@ -143,12 +147,15 @@ class Ledger:
             del self.jobs[old.id]
             self.unfinished[old.queue, old.user] -= old.unfinished
             self.pausing.pop(old.id, None)
+            self.held.pop(old.id, None)
             self._index(old, set.discard)
         if new:
             self.jobs[new.id] = new
             self.unfinished[new.queue, new.user] += new.unfinished
             if new.retry_at:
                 self.pausing[new.id] = new.retry_at
+            if new.hold:
+                self.held[new.id] = new.hold
             self._index(new, set.add)
         self._holdings.replace(old, new)
 

@@ -19,9 +19,8 @@ def explain(job: Job, reasons: Reasons, shortage: str | None, now: float) -> Rea
         return Reason("dependency", f"after {others}", f"It waits for {others} to succeed.")
     if job.retry_at:
         pause = round_duration(job.retry_at - now)
-        return Reason(
-            "retry_pause", f"keeps failing, retries in {pause}", f"{_last_failure(job)} It retries in {pause}."
-        )
+        brief = "a fault of the platform" if job.attempts[-1].excused else "keeps failing"
+        return Reason("retry_pause", f"{brief}, retries in {pause}", f"{_last_failure(job)} It retries in {pause}.")
     requests = demands.requests(job)
     if reason := next(filter(None, map(reasons.explain, requests)), None):
         return reason

@@ -1,21 +1,27 @@
 """The options of a submit, laid over a job. Options beat the file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from corral.model.belongings import parse_occasions
 from corral.model.errors import Refusal, quoted
 from corral.model.indices import parse_array
 from corral.model.quantities import parse_cpus, parse_size, parse_time_limit
 from corral.model.spec import (
     MAX_GPUS,
+    MAX_PLATFORM_RETRIES,
     MAX_PRIORITY,
     MAX_RETRIES,
     MAX_TASKS,
     JobSpec,
     Role,
+    parse_disk,
     parse_job_name,
+    parse_mount,
+    parse_path,
+    parse_secret_name,
     parse_variable_name,
 )
 
@@ -43,6 +49,18 @@ class Options:
     exclusive: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     after: tuple[str, ...] = ()
+    debug: bool = False
+    debug_hold: Typed = None
+    platform_retries: Typed = None
+    disk: Typed = None
+    shared_memory: Typed = None
+    mounts: Sequence[str] = ()
+    workdir: str | None = None
+    secrets: Sequence[str] = ()
+    notify: Sequence[str] = ()
+    notify_on: str | None = None
+    interactive: bool = False
+    terminal: bool = False
 
 
 def _whole(least: int, most: int) -> Callable[[object], int]:
@@ -64,6 +82,9 @@ _JOB_FIELDS: Fields = {
     "retries": ("retries", _whole(0, MAX_RETRIES)),
     "array": ("array", parse_array),
     "gpu_model": ("gpu_model", lambda model: model or None),
+    "debug_hold": ("debug_hold", parse_time_limit),
+    "platform_retries": ("platform_retries", _whole(0, MAX_PLATFORM_RETRIES)),
+    "notify_on": ("notify_on", parse_occasions),
 }
 _ROLE_FIELDS: Fields = {
     "gpus": ("gpus", _whole(0, MAX_GPUS)),
@@ -71,6 +92,9 @@ _ROLE_FIELDS: Fields = {
     "memory": ("memory", parse_size),
     "replicas": ("replicas", _whole(1, MAX_TASKS)),
     "image": ("image", str),
+    "disk": ("disk", parse_disk),
+    "shared_memory": ("shared_memory", parse_size),
+    "workdir": ("workdir", parse_path),
 }
 
 
@@ -83,6 +107,11 @@ class Overlay:
         self._job, self._role = self._read(_JOB_FIELDS), self._read(_ROLE_FIELDS)
         for name in options.env:
             self._parse("env", parse_variable_name, name)
+        self._mounts = [self._parse("mount", parse_mount, text) for text in options.mounts]
+        self._secrets = [self._parse("secret", parse_secret_name, name) for name in options.secrets]
+        self._job |= {"debug": True} if options.debug or options.debug_hold is not None else {}
+        self._job |= {"notify": tuple(options.notify)} if options.notify else {}
+        self._job |= {flag: True for flag in ("interactive", "terminal") if getattr(options, flag)}
         if options.no_image:
             self._role |= {"image": None, "registry_login": None}
             if options.image is not None:
@@ -98,10 +127,13 @@ class Overlay:
         options = self._options
         labels, exclusive = {**spec.node_labels, **options.node_labels}, spec.exclusive or options.exclusive
         after = (*spec.after, *options.after)
+        spec = replace(spec, stored_secrets=tuple(dict.fromkeys([*spec.stored_secrets, *self._secrets])))
         return replace(spec, **self._job, roles=roles, after=after, node_labels=labels, exclusive=exclusive)
 
     def _over_role(self, role: Role) -> Role:
-        changed = replace(role, **self._role, env={**role.env, **self._options.env})
+        changed = replace(
+            role, **self._role, env={**role.env, **self._options.env}, mounts=(*role.mounts, *self._mounts)
+        )
         if role.min_succeeded == role.replicas:  # "all of them" stays all of them
             return replace(changed, min_succeeded=changed.replicas)
         return changed
@@ -110,9 +142,9 @@ class Overlay:
         typed = {option: value for option in fields if (value := getattr(self._options, option)) is not None}
         return {fields[option][0]: self._parse(option, fields[option][1], value) for option, value in typed.items()}
 
-    def _parse(self, option: str, parse: Callable[[object], object], value: object) -> object:
+    def _parse(self, option: str, parse: Callable[[object], object], value: object) -> Any:
         try:
             return parse(value)
         except Refusal as refusal:
-            self._faults.append(f"--{option} {refusal}")
+            self._faults.append(f"--{option.replace('_', '-')} {refusal}")
             return None

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from corral.model.errors import NotFound, did_you_mean, quoted
-from corral.model.job import Job, TaskKey
+from corral.model.errors import NotFound
+from corral.model.job import Job, State, TaskKey
 from corral.model.quantities import counted
 from corral.service.control import Control
-from corral.service.directory import Directory
+from corral.service.directory import Directory, check_task
 from corral.storage.logs import LogFiles, Run
 from corral.store.reader import Reader
 
@@ -112,13 +112,7 @@ class OutputService:
 
 
 def _check(job: Job, selection: Selection) -> None:
-    roles = job.spec.roles
-    if selection.task is not None:
-        names = [name for role in roles for name in (role.name, *(f"{role.name}.{i}" for i in range(role.replicas)))]
-        if selection.task not in names:
-            known = ", ".join(f"{r.name}.0" + f" to {r.name}.{r.replicas - 1}" * (r.replicas > 1) for r in roles)
-            hint = did_you_mean(selection.task, names)
-            raise NotFound(f"Job {job.id} has no task {quoted(selection.task)}.{hint} Its tasks are: {known}.")
+    check_task(job, selection.task)
     if selection.attempt is not None:
         may_come = job.array or (selection.follow and not job.state.final)
         if selection.attempt > len(job.attempts) and not may_come:
@@ -132,6 +126,8 @@ def _selected(key: TaskKey, selection: Selection, first: int) -> bool:
 
 
 def _over(job: Job, attempt: int | None) -> bool:
+    if job.state is State.DEBUGGING:  # its command has ended, and the banner is in the log
+        return True
     return job.state.final or any(one.number == attempt and one.ended_at for one in job.attempts)
 
 

@@ -87,7 +87,7 @@ class Trials:
             return ()
         deadline, found = time.monotonic() + FORECAST_SECONDS, list[Suggestion]()
         bar = NEVER if expected is None else self.now + 0.8 * (expected - self.now)
-        for kind in variations(job.spec, window, self.site.queues.values()):
+        for kind in variations(job.spec, window - demands.longest_hold(job.spec), self.site.queues.values()):
             best = None
             for variation in filter(lambda one: self._accepted(job, one), kind):
                 other = lifecycle.submitted(NEWCOMER + 1, variation.spec, job.user, self.now, job.waiting_for)
@@ -148,6 +148,8 @@ def _returns(job: Job, preempted_at: float | None) -> bool:
     outcome = job.attempt.outcome if job.attempt else None
     if outcome is None or job.stop_requested:
         return outcome is None and preempted_at is not None
+    if job.verdict:
+        return False
     return outcome.state is State.PENDING or (
         job.spec.gang and outcome.state is State.FAILED and job.failures <= job.spec.retries
     )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from corral.service.access import AccessService
+from corral.service.belongings import BelongingsService
 from corral.service.cluster import ClusterService
 from corral.service.jobs import JobService
 from corral.service.output import OutputService
@@ -12,3 +14,5 @@ class Services:
     jobs: JobService
     output: OutputService
     cluster: ClusterService
+    access: AccessService
+    belongings: BelongingsService

@@ -44,6 +44,11 @@ class Site:
             raise NotFound(f"There is no queue {quoted(name)}.{hint} The queues are: {', '.join(queues)}.")
         return queues[name]
 
+    def debug_hold(self, queue: str) -> float:
+        """The longest that a failed job is kept there."""
+        own = self.queues[queue].debug_hold if queue in self.queues else None
+        return self.settings.debug_hold if own is None else min(own, self.settings.debug_hold)
+
     def node(self, name: str) -> Node:
         hosts = self.scheduler.books.nodes.by_name
         if name not in hosts:

@@ -42,6 +42,9 @@ def variations(spec: JobSpec, window: float, queues: Iterable[Queue]) -> Iterato
             for n in _halves(need.millicpus // 1000)
         ]
         yield [_by_flag("memory", format_size(n << 30), with_role(memory=n << 30)) for n in _halves(need.memory >> 30)]
+    if spec.debug and spec.debug_hold:
+        holds = (hold for hold in (86400, 3600) if hold < spec.debug_hold)
+        yield [_by_flag("debug-hold", format_duration(hold), replace(spec, debug_hold=hold)) for hold in holds]
     if spec.gpu_model:
         yield [Variation("any GPU model", None, replace(spec, gpu_model=None))]
     if spec.exclusive:

@@ -57,6 +57,14 @@ class LogFiles:
             if stop > start
         ]
 
+    def end(self, key: TaskKey) -> str:
+        """Its last piece, as text."""
+        try:
+            with open(self.path(key), "rb", buffering=0) as log:
+                return os.pread(log.fileno(), PIECE, max(0, self.size(key) - PIECE)).decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
     def start_of_tail(self, key: TaskKey, lines: int) -> int:
         """The offset of the last so many lines."""
         end = self.size(key)

@@ -8,11 +8,23 @@ from typing import Any
 
 from sqlalchemy import Engine, Row, and_, bindparam, or_, select
 
+from corral.model.belongings import Message, Secret, Subscription
 from corral.model.cluster import Adjustments
 from corral.model.job import Job, JobId, State, Task
 from corral.model.spec import Origin
 from corral.store import records
-from corral.store.tables import WHOLE_JOB, adjustments, jobs, submissions, tasks, usage
+from corral.store.tables import (
+    SECRET,
+    SUBSCRIPTION,
+    WHOLE_JOB,
+    adjustments,
+    belongings,
+    jobs,
+    outbox,
+    submissions,
+    tasks,
+    usage,
+)
 
 _JOBS = select(
     jobs.c.job, jobs.c.element, submissions.c.spec, submissions.c.user, submissions.c.submitted_at, jobs.c.progress
@@ -107,6 +119,23 @@ class Reader:
     def usage(self) -> dict[str, tuple[float, float, int]]:
         with self._engine.connect() as connection:
             return {row.user: (row.average, row.at, row.gpus) for row in connection.execute(select(usage))}
+
+    def secrets(self, user: str) -> list[Secret]:
+        query = select(belongings.c.record).where(belongings.c.user == user, belongings.c.kind == SECRET)
+        with self._engine.connect() as connection:
+            return [records.load(Secret, text) for text in connection.scalars(query.order_by(belongings.c.name))]
+
+    def subscriptions(self) -> dict[str, Subscription]:
+        query = select(belongings.c.user, belongings.c.record).where(belongings.c.kind == SUBSCRIPTION)
+        with self._engine.connect() as connection:
+            return {user: records.load(Subscription, text) for user, text in connection.execute(query)}
+
+    def messages(self, limit: int, user: str | None = None) -> list[Message]:
+        """Those that wait to be sent, the first due first."""
+        query = select(outbox.c.record).order_by(outbox.c.due_at).limit(limit)
+        with self._engine.connect() as connection:
+            found = connection.scalars(query if user is None else query.where(outbox.c.user == user))
+            return [records.load(Message, text) for text in found]
 
     def tasks_since(self, job_id: JobId, serial: int, limit: int) -> list[tuple[int, Task]]:
         """Task runs placed after `serial`, with their own serials. For an array, those of all its elements."""

@@ -4,11 +4,13 @@ The JSON mirrors the model's field names. A new field needs a default, and a ren
 """
 
 import json
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from corral.model.belongings import Message, Secret, Subscription
 from corral.model.job import Job, JobId, Task
 from corral.model.spec import JobSpec, Origin
 
@@ -17,6 +19,9 @@ from corral.model.spec import JobSpec, Origin
 _SPEC, _ORIGIN, _JOB, _TASK = TypeAdapter(JobSpec), TypeAdapter(Origin), TypeAdapter(Job), TypeAdapter(Task)
 _ELSEWHERE = {"id", "spec", "user", "submitted_at", "tasks"}
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+Small = TypeVar("Small", Secret, Subscription, Message)
 
 
 def dump_spec(spec: JobSpec) -> str:
@@ -52,3 +57,12 @@ def dump_task(task: Task) -> str:
 
 def load_task(text: str) -> Task:
     return _TASK.validate_python(json.loads(text))
+
+
+def dump(value: Secret | Subscription | Message) -> str:
+    return _dumps(_adapter(type(value)).dump_python(value))
+
+
+def load(kind: type[Small], text: str) -> Small:
+    value: Small = _adapter(kind).validate_python(json.loads(text))
+    return value

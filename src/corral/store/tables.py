@@ -5,6 +5,7 @@ from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, M
 metadata = MetaData()
 
 WHOLE_JOB = -1  # `element` of a row that is no array element: a primary key cannot hold NULL
+SECRET, SUBSCRIPTION = "secret", "subscription"  # the kinds of belongings
 
 server = Table(
     "server",
@@ -73,4 +74,23 @@ usage = Table(  # for fair share
     Column("average", Double, nullable=False),
     Column("at", Double, nullable=False),
     Column("gpus", Integer, nullable=False),
+)
+
+belongings = Table(  # each user's secrets and subscription
+    "belongings",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("record", Text, nullable=False),
+)
+
+outbox = Table(  # notifications, from the commit of their occasion until they are sent or given up
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user", Text, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Column("record", Text, nullable=False),
+    Index("outbox_by_due", "due_at"),
 )

@@ -12,6 +12,7 @@ from corral.model.errors import StorageFailure
 from corral.model.job import Job, JobId, Task
 from corral.model.spec import Origin
 from corral.store import records
+from corral.store.edits import Edit
 from corral.store.tables import WHOLE_JOB, adjustments, jobs, server, submissions, tasks, usage
 
 
@@ -35,9 +36,10 @@ class Changes:
     last_job: int
     usage: Mapping[str, tuple[float, float, int]] = field(default_factory=dict)  # of the users whose use has changed
     adjustments: Adjustments | None = None  # all of them, if any has changed
+    edits: Sequence[Edit] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.usage) or self.adjustments is not None
+        return bool(self.jobs or self.usage or self.edits) or self.adjustments is not None
 
 
 def _update_by_key(table: Table) -> Executable:
@@ -102,6 +104,10 @@ class Writer:
                 for statement, parameters in rows.items():
                     if parameters:
                         self._connection.execute(statement, parameters)
+                for edit in changes.edits:
+                    self._connection.execute(edit.table.delete().filter_by(**edit.key))
+                    if edit.values:
+                        self._connection.execute(edit.table.insert(), {**edit.key, **edit.values})
         except DBAPIError as error:
             self._connection.connection.rollback()  # a failed COMMIT can leave the transaction open
             raise _failure(self._connection.engine, error) from error

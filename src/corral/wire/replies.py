@@ -4,7 +4,18 @@ from corral.wire.record import Record
 
 API = "/api/v1"
 MAX_FILE_BYTES = 2**20
-STATES = ("held", "pending", "starting", "running", "suspended", "stopping", "succeeded", "failed", "stopped")
+STATES = (
+    "held",
+    "pending",
+    "starting",
+    "running",
+    "suspended",
+    "debugging",
+    "stopping",
+    "succeeded",
+    "failed",
+    "stopped",
+)
 FINAL_STATES = STATES[-3:]
 
 
@@ -17,11 +28,21 @@ class Reason(Record):
 
 
 class Diagnosis(Record):
-    """Why a job or an attempt failed."""
+    """Why a job or an attempt failed. `evidence` is a line from the log of `task`."""
 
     code: str
     message: str
     advice: str
+    evidence: str | None
+    task: str | None
+
+
+class Hold(Record):
+    """A failed job is kept for a look inside during this time."""
+
+    since: str
+    until: str
+    seconds_left: float
 
 
 class Array(Record):
@@ -35,6 +56,7 @@ class Array(Record):
     succeeded: int
     failed: int
     stopped: int
+    debugging: int
 
 
 class Request(Record):
@@ -71,10 +93,16 @@ class Job(Request):
     reason: Reason | None
     array: Array | None
     diagnosis: Diagnosis | None
+    hold: Hold | None
 
     @property
     def ended(self) -> bool:
         return self.state in FINAL_STATES
+
+    @property
+    def settled(self) -> bool:
+        """Its result is known: it has ended, or has failed and is kept for debugging."""
+        return self.ended or self.state == "debugging"
 
 
 class Task(Record):
@@ -95,7 +123,10 @@ class Task(Record):
 
 
 class Attempt(Record):
-    """One run of a job, numbered from 1."""
+    """One run of a job, numbered from 1. The peaks are those of its largest task, where they were measured.
+
+    `excused` says that it failed by a fault of the platform, and used up no retry.
+    """
 
     number: int
     state: str
@@ -103,6 +134,10 @@ class Attempt(Record):
     started_at: str
     ended_at: str | None
     diagnosis: Diagnosis | None
+    nodes: list[str]
+    peak_memory_mb: int | None
+    peak_disk_mb: int | None
+    excused: bool
 
 
 class Role(Record):
@@ -115,6 +150,9 @@ class Role(Record):
     memory_mb: int
     command: list[str]
     script: str | None
+    image: str | None
+    disk_mb: int | None
+    mounts: list[str]
 
 
 class JobDetail(Job):
@@ -122,6 +160,9 @@ class JobDetail(Job):
 
     folder: str
     after: list[str]
+    debug_hold_s: float | None
+    interactive: bool
+    terminal: bool
     roles: list[Role]
     tasks: list[Task]
     attempts: list[Attempt]
@@ -203,6 +244,17 @@ class Queue(Record):
     running: int
     waiting: int
     adjusted: list[str]
+    debug_hold_s: float | None
+    max_disk_mb: int | None
+
+
+class HeldJob(Record):
+    """A job that is kept for debugging, with the GPUs that it has on one node."""
+
+    ref: str
+    user: str
+    gpus: int
+    hold: Hold
 
 
 class Node(Record):
@@ -220,6 +272,34 @@ class Node(Record):
     free_cpus: int | float
     free_memory_mb: int
     jobs: list[str]
+    held: list[HeldJob]
+
+
+class Secret(Record):
+    """Its value never leaves the server, except into its owner's jobs. With `registry`, it is a login for images."""
+
+    name: str
+    registry: str | None
+    username: str | None
+    changed_at: str
+
+
+class Unsent(Record):
+    """A notification that waits. `failure` says why the last try did not work."""
+
+    job: str
+    to: str
+    title: str
+    tries: int
+    failure: str | None
+
+
+class Notifications(Record):
+    """Where and when a user is notified. Tokens and passwords are hidden in the addresses."""
+
+    to: list[str]
+    on: list[str]
+    unsent: list[Unsent]
 
 
 class Server(Record):

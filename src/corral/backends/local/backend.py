@@ -1,44 +1,54 @@
-"""Runs tasks as processes on this machine."""
+"""Runs tasks on this machine, as processes or in containers."""
 
+import asyncio
 import hashlib
 import os
 import resource
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from corral.backends.local import orphans
+from corral.backends.local import channels, libraries
+from corral.backends.local.briefs import Briefs
+from corral.backends.local.delegation import delegated_cgroup
 from corral.backends.local.devices import PORTS, Devices
+from corral.backends.local.engine import Engines
 from corral.backends.local.launcher_link import LauncherLink
 from corral.backends.local.machine import LocalNode
-from corral.backends.local.runtime import LAUNCHER_LOCK, messages
+from corral.backends.local.runtime import LAUNCHER_LOCK, leftovers
 from corral.backends.local.watch import Watch
-from corral.backends.protocol import GangLaunch, TaskLaunch
+from corral.backends.protocol import Console, GangLaunch
+from corral.config import Settings
+from corral.model.access import Channel, Visit
 from corral.model.cluster import Node
-from corral.model.errors import quoted
+from corral.model.errors import Conflict, Refusal
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Cause, Exit, Placement, Task, TaskKey
 from corral.model.spec import JobSpec, Role
 
 
 class LocalBackend:
-    def __init__(self, folder: Path, installation: str, nodes: Sequence[LocalNode]) -> None:
+    def __init__(
+        self, folder: Path, installation: str, nodes: Sequence[LocalNode], settings: Settings | None = None
+    ) -> None:
+        settings = settings or Settings()
         self._folder, self._installation = folder, installation
+        self._engines = Engines(settings.container_engine)
         self.nodes: Sequence[Node] = [local.node for local in nodes]
-        self._usual_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        usual_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._max_tasks = max(1, most - max(64, most // 4))  # each needs a connection; the rest are for clients
         self._devices = Devices(nodes, PORTS, self._max_tasks)
+        scratch = Path(settings.scratch or folder.with_name("scratch"))
+        self._briefs = Briefs(scratch, delegated_cgroup(settings.cgroup), self._engines, usual_files)
         self._watches: dict[TaskKey, Watch] = {}
 
     def refusal(self, spec: JobSpec) -> str | None:
-        if image := next((role.image for role in spec.roles if role.image), None):
-            return (
-                f"The job asks for the image {quoted(image)}, and this server cannot run containers. "
-                "Add --no-image to run it directly on the machine."
-            )
+        if refusal := self._engines.refusal(spec):
+            return refusal
         if spec.gang and spec.task_count > self._max_tasks:
             return f"The server's limit of open files lets it watch {self._max_tasks:,} tasks. Raise it (ulimit -Hn)."
         ports = 1 + sum(role.replicas * (1 + sum(role.ports.values())) for role in spec.roles)
@@ -46,9 +56,16 @@ class LocalBackend:
             return f"The job needs {ports:,} ports, and the server hands out {len(PORTS):,}."
         return None
 
+    def warnings(self, spec: JobSpec) -> list[str]:
+        return self._engines.warnings(spec)
+
+    def cuda_folders(self) -> Mapping[str, str]:
+        return libraries.cuda_folders()
+
     async def open(self, live: Sequence[Task], report: Callable[[TaskEvent], None]) -> set[TaskKey]:
         self._report = report
         self._folder.mkdir(exist_ok=True)
+        self._briefs.scratch.mkdir(parents=True, exist_ok=True)
         self._folder_fd = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
         self._launcher = LauncherLink(self._folder)
         await self._launcher.open()
@@ -91,38 +108,49 @@ class LocalBackend:
                 else:
                     watch.connect()
 
-        message = messages.Gang(
-            tasks=[self._task_message(task) for task in tasks],
-            env=dict(gang.env),
-            folder=gang.folder,
-            umask=gang.umask,
-            open_files=gang.open_files or self._usual_files,
-            time_limit=gang.time_limit,
-            stop_grace=gang.stop_grace,
-        )
-        self._launcher.send(message, launched)
+        def send(_: object = None) -> None:
+            try:
+                self._launcher.send(self._briefs.of(gang, {self._claim(task.key): task for task in tasks}), launched)
+            except Refusal as refusal:
+                launched(str(refusal))
 
-    def tell(self, key: TaskKey, order: Order) -> None:
+        if any(task.role.image for task in tasks) and not self._engines.found:  # as after a restart
+            asyncio.get_running_loop().run_in_executor(None, self._engines.find).add_done_callback(send)
+        else:
+            send()
+
+    def tell(self, key: TaskKey, order: Order, until: float | None = None) -> None:
         if watch := self._watches.get(key):
-            watch.tell(order)
+            watch.tell(order, until)
+
+    async def visit(self, key: TaskKey, visit: Visit) -> Channel:
+        return await channels.Visitor.begin(await self._link(key), visit)
+
+    async def attach(self, key: TaskKey) -> Console:
+        return await channels.Attachment.begin(await self._link(key))
+
+    async def connect(self, key: TaskKey, host: str, port: int) -> Channel:
+        return await channels.Port.open(host, port)  # tasks share the machine's network
 
     def forget(self, key: TaskKey) -> None:
         if watch := self._watches.pop(key, None):
             watch.remove()
 
+    async def _link(self, key: TaskKey) -> channels.Link:
+        with suppress(KeyError, ConnectionRefusedError, FileNotFoundError):
+            return await channels.Link.open(self._watches[key].address)
+        raise Conflict(f"Task {key.label} of job {key.job} has just ended.")
+
     def _watch(self, key: TaskKey) -> Watch:
-        self._watches[key] = watch = Watch(key, self._claim(key), self._folder_fd, self._report)
+        claim = self._claim(key)
+
+        def clean_up() -> None:
+            leftovers.remove_container(self._briefs.scratch_of(claim))
+            leftovers.remove_folders(self._briefs.scratch_of(claim), self._briefs.cgroup_of(claim))
+
+        self._watches[key] = watch = Watch(key, claim, self._folder_fd, self._report, clean_up)
         return watch
 
     def _claim(self, key: TaskKey) -> str:
         digest = hashlib.sha256(f"{self._installation}/{key}".encode()).hexdigest()
         return f"{key.job.number}-{digest[:24]}"
-
-    def _task_message(self, task: TaskLaunch) -> messages.Task:
-        claim, gpus = self._claim(task.key), task.placement.gpus
-        own = {orphans.MARK: claim, "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus))}
-        if gpus:
-            own["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # so that CUDA numbers the devices as NVML does
-        return messages.Task(
-            claim=claim, command=list(task.command), script=task.script, env={**task.env, **own}, log=task.log_path
-        )

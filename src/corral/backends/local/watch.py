@@ -10,16 +10,24 @@ from contextlib import suppress
 from typing import Any
 
 from corral.backends.local import orphans
-from corral.model.events import Order, TaskEnded, TaskEvent, TaskStarted
+from corral.model.events import Order, TaskEnded, TaskEvent, TaskKept, TaskStarted
 from corral.model.job import Cause, Exit, TaskKey
 
 
 class Watch:
-    def __init__(self, key: TaskKey, claim: str, folder_fd: int, report: Callable[[TaskEvent], None]) -> None:
-        self._key, self._claim, self._report = key, claim, report
+    def __init__(
+        self,
+        key: TaskKey,
+        claim: str,
+        folder_fd: int,
+        report: Callable[[TaskEvent], None],
+        clean_up: Callable[[], None],
+    ) -> None:
+        """`clean_up` removes what a lost supervisor has left, and may block."""
+        self._key, self._claim, self._report, self._clean_up = key, claim, report, clean_up
         self._path = f"/proc/self/fd/{folder_fd}/{claim}"  # a socket's path is short, and the folder's may be long
         self._socket: socket.socket | None = None
-        self._order: Order | None = None
+        self._order = b""
         self._received = b""
         self._start: dict[str, Any] = {}
         self._ended = False
@@ -29,7 +37,7 @@ class Watch:
         try:
             try:
                 self._socket = link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-                link.connect(self._path + ".sock")
+                link.connect(self.address)
             except (ConnectionRefusedError, FileNotFoundError):
                 self.close()
                 self._supervisor_gone()
@@ -39,14 +47,20 @@ class Watch:
             asyncio.get_running_loop().call_later(0.1, self.connect)
             return
         asyncio.get_running_loop().add_reader(link.fileno(), self._read, link)
-        if self._order:
-            self.tell(self._order)
+        self._send_order()
 
-    def tell(self, order: Order) -> None:
-        self._order = order
-        if self._socket:
+    @property
+    def address(self) -> str:
+        return self._path + ".sock"
+
+    def tell(self, order: Order, until: float | None = None) -> None:
+        self._order = (f"{order}\n" if until is None else f"{order}:{until}\n").encode()
+        self._send_order()
+
+    def _send_order(self) -> None:
+        if self._socket and self._order:
             with suppress(OSError):  # it has just ended, and `_read` is about to learn of it
-                self._socket.send(order.encode() + b"\n")
+                self._socket.send(self._order)
 
     def close(self) -> None:
         if self._socket:
@@ -80,7 +94,9 @@ class Watch:
             except ValueError:  # cut short by a crash or a full disk
                 continue
             if report["event"] == "ended":
-                self.end(Exit(report["at"], Cause(report["cause"]), report["code"], report["detail"], report["peak"]))
+                self.end(_exit(report))
+            elif report["event"] == "kept":
+                self._report(TaskKept(self._key, _exit(report)))
             elif not self._start:
                 self._start = report
                 self._report(TaskStarted(report["at"], self._key))
@@ -91,12 +107,20 @@ class Watch:
         if self._ended:
             return
         detail = "its supervisor was killed, or the machine restarted"
-        sweep = asyncio.get_running_loop().run_in_executor(
-            None, orphans.kill_orphans, self._claim, self._start.get("pid"), self._start.get("at")
-        )
+
+        def remove_all() -> None:
+            orphans.kill_orphans(self._claim, self._start.get("pid"), self._start.get("at"))
+            self._clean_up()
+
+        sweep = asyncio.get_running_loop().run_in_executor(None, remove_all)
         sweep.add_done_callback(lambda _: self.end(Exit(time.time(), Cause.LOST, detail=detail)))
 
     def remove(self) -> None:
         for suffix in (".record", ".sock"):
             with suppress(FileNotFoundError):
                 os.unlink(self._path + suffix)
+
+
+def _exit(report: dict[str, Any]) -> Exit:
+    cause = Cause(report["cause"])
+    return Exit(report["at"], cause, report["code"], report["detail"], report["peak"], report.get("disk"))

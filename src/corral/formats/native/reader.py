@@ -1,11 +1,14 @@
 """From a native job file to `JobSpec`s."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import TypeVar
 
 from corral.documents import Path, Report, quoted_key, validate
 from corral.formats.native.schema import PER_ROLE, JobFile, RoleSection
 from corral.formats.rules import RoleKeys, check_identifiers, check_image, check_tasks
 from corral.formats.variables import VARIABLE_SETS
+from corral.model.belongings import parse_occasions
 from corral.model.errors import Refusal, quoted
 from corral.model.spec import (
     DEFAULT_ROLE,
@@ -14,9 +17,11 @@ from corral.model.spec import (
     RegistryLogin,
     Role,
     parse_job_name,
+    parse_secret_name,
     parse_variable_name,
 )
 
+T = TypeVar("T")
 _KEYS = RoleKeys(("replicas",), ("min_failed",), ("min_succeeded",), ("task_retries",))
 
 
@@ -26,7 +31,8 @@ def read_native(reports: Sequence[Report]) -> list[JobSpec]:
 
 def _job(report: Report) -> JobSpec:
     file = validate(report, JobFile)
-    secrets = file.secrets or {}
+    secrets, stored = file.secrets or {}, _parsed(report, "stored_secrets", file.stored_secrets, parse_secret_name)
+    known = dict.fromkeys(stored, "") | secrets
     sections = _role_sections(report, file)
     job = JobSpec(
         roles=tuple(_role(name, section, file) for name, (_, section) in sections.items()),
@@ -43,12 +49,18 @@ def _job(report: Report) -> JobSpec:
         exclusive=bool(file.exclusive),
         secrets=secrets,
         variables=tuple(dict.fromkeys(_items(("variables",), file.variables).values())),
+        stored_secrets=stored,
+        debug=file.debug_hold is not None if file.debug is None else file.debug,
+        debug_hold=file.debug_hold,
+        platform_retries=file.platform_retries,
+        notify=_parsed(report, "notify", file.notify, str),
+        notify_on=tuple(dict.fromkeys(chain(*_parsed(report, "notify_on", file.notify_on, parse_occasions)))),
     )
     _check_job(report, file)
     for path, section in ({(): file} | dict(sections.values())).items():
-        _check_settings(report, path, section, secrets)
+        _check_settings(report, path, section, known)
     for path, section in sections.values():
-        _check_run(report, path, section.run, secrets)
+        _check_run(report, path, section.run, known)
     check_tasks(report, job, (path for path, _ in sections.values()), _KEYS)
     return job
 
@@ -85,6 +97,10 @@ def _role(name: str, section: RoleSection, file: JobFile) -> Role:
         min_failed=section.min_failed,
         min_succeeded=section.min_succeeded,
         task_retries=section.task_retries or 0,
+        disk=section.disk or file.disk,
+        mounts=tuple((file.mounts if section.mounts is None else section.mounts) or ()),
+        mount_folder=(file.mount_folder if section.mount_folder is None else section.mount_folder) is not False,
+        workdir=section.workdir or file.workdir,
     )
 
 
@@ -94,15 +110,21 @@ def _items(path: Path, value: str | list[str] | None) -> dict[Path, str]:
     return {} if value is None else {path: value}
 
 
+def _parsed(report: Report, key: str, value: str | list[str] | None, parse: Callable[[str], T]) -> tuple[T, ...]:
+    parsed = []
+    for path, text in _items((key,), value).items():
+        try:
+            parsed.append(parse(text))
+        except Refusal as refusal:
+            if not report.failed(path):
+                report.error(path, f"{key} {refusal}")
+    return tuple(dict.fromkeys(parsed))
+
+
 def _check_job(report: Report, file: JobFile) -> None:
     if file.gang is False and file.array:
         report.error(("gang",), "gang: false does not go with array: the tasks of an element start together.")
-    for path, name in _items(("after",), file.after).items():
-        try:
-            parse_job_name(name)
-        except Refusal as refusal:
-            if not report.failed(path):
-                report.error(path, f"after {refusal}")
+    _parsed(report, "after", file.after, parse_job_name)
     for path, name in _items(("variables",), file.variables).items():
         if name not in VARIABLE_SETS and not report.failed(path):
             hint = report.hint(name, VARIABLE_SETS) or f" It has those of {', '.join(VARIABLE_SETS)}."
@@ -154,4 +176,5 @@ def _check_references(report: Report, path: Path, text: str, secrets: Mapping[st
     for match in SECRET_REFERENCE.finditer(text):
         if match[1] not in secrets:
             hint = report.hint(match[1], filter(lambda name: not set(name) & set(":= "), secrets))
-            report.error(path, f"There is no secret {quoted(match[1])}.{hint or ' Add it under secrets.'}", match[0])
+            hint = hint or " Add it under secrets, or its name under stored_secrets."
+            report.error(path, f"There is no secret {quoted(match[1])}.{hint}", match[0])

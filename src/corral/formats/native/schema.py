@@ -11,11 +11,16 @@ from corral.model.quantities import parse_cpus, parse_size, parse_time_limit
 from corral.model.spec import (
     IDENTIFIER,
     MAX_GPUS,
+    MAX_PLATFORM_RETRIES,
     MAX_PORTS,
     MAX_PRIORITY,
     MAX_RETRIES,
     MAX_TASKS,
+    Mount,
+    parse_disk,
     parse_job_name,
+    parse_mount,
+    parse_path,
 )
 
 NEVER = "never"
@@ -69,6 +74,14 @@ class RoleSection(Section):
     image: Text | None = _key("The container image. Without one, the command runs on the host.")
     registry_login: LoginSection | None = _key("How to log in to the image's registry.")
     shared_memory: Size | None = _key("The size of /dev/shm in a container.")
+    disk: Annotated[int, scalar(parse_disk, type="string", examples=["50Gi"])] | None = _key(
+        "The limit of each task's scratch folder, with what it adds to its container."
+    )
+    mounts: list[Annotated[Mount, scalar(parse_mount, type="string", examples=["/data:/data:ro"])]] | None = _key(
+        "Paths of the machine for the container, as SOURCE:TARGET or SOURCE:TARGET:ro."
+    )
+    mount_folder: Flag | None = _key("Whether the container gets the folder of the submit. Default: true.")
+    workdir: Annotated[str, scalar(parse_path)] | None = _key("Where the command starts. Default: that folder.")
     env: dict[str, Text] | None = _key("Environment variables. A value may hold ${{ secrets.NAME }}.")
 
 
@@ -87,14 +100,22 @@ class JobFile(RoleSection):
     node_labels: dict[str, Text] | None = _key("Labels that the job's nodes must have.")
     exclusive: Flag | None = _key("Whether the job has its nodes to itself. Default: false.")
     secrets: dict[str, Text] | None = _key("Values for ${{ secrets.NAME }}, which is filled in as a task starts.")
+    stored_secrets: TextOrList | None = _key("Names from `corral secret`. Each is a variable, and ${{ secrets.NAME }}.")
+    debug: Flag | None = _key("Keep the job alive if it fails, for a look inside. Default: false.")
+    debug_hold: TimeLimit | None = _key("For how long. It implies debug. Default: as long as the queue allows.")
+    platform_retries: Annotated[int, whole(0, MAX_PLATFORM_RETRIES)] | None = _key(
+        "How often the job starts again after a fault that is not its own. Default: the server's, usually 3."
+    )
+    notify: TextOrList | None = _key("E-mail addresses or Apprise URLs to notify, in place of the user's own.")
+    notify_on: TextOrList | None = _key("When to notify: start, end, failure, hold. Default: end and hold.")
     variables: TextOrList | None = _key('Other systems whose variables the tasks also get: "openpai".')
     roles: dict[str, RoleSection] | None = _key(
-        "Several kinds of task, by name. They inherit image, registry_login, shared_memory and env.",
+        "Several kinds of task, by name. They inherit env, disk, workdir and the keys for containers.",
         propertyNames=_NAMED,
     )
 
 
-INHERITED = ("image", "registry_login", "shared_memory", "env")
+INHERITED = ("image", "registry_login", "shared_memory", "disk", "mounts", "mount_folder", "workdir", "env")
 PER_ROLE = tuple(key for key in RoleSection.known_keys() if key not in INHERITED)
 
 

@@ -26,6 +26,12 @@ def write_native(job: JobSpec, warn: Callable[[str], None]) -> dict[str, object]
         "exclusive": job.exclusive or None,
         "variables": job.variables,
         "secrets": job.secrets,
+        "stored_secrets": job.stored_secrets,
+        "debug": job.debug if job.debug or job.debug_hold else None,
+        "debug_hold": None if job.debug_hold is None else format_duration(job.debug_hold),
+        "platform_retries": job.platform_retries,
+        "notify": job.notify,
+        "notify_on": tuple(map(str, job.notify_on)),
     }
     roles = {role.name: _role(role) for role in job.roles}
     if list(roles) == [DEFAULT_ROLE]:
@@ -44,6 +50,10 @@ def _role(role: Role) -> dict[str, object]:
         "image": role.image,
         "registry_login": asdict(role.registry_login) if role.registry_login else None,
         "shared_memory": None if role.shared_memory is None else format_size(role.shared_memory),
+        "disk": None if role.disk is None else format_size(role.disk),
+        "mounts": tuple(map(str, role.mounts)),
+        "mount_folder": None if role.mount_folder else False,
+        "workdir": role.workdir,
         "replicas": None if role.replicas == 1 else role.replicas,
         "gpus": role.gpus,
         "cpus": None if role.millicpus is None else cpu_count(role.millicpus),

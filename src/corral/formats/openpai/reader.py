@@ -97,6 +97,7 @@ class _JobReader:
             min_failed=_threshold(completion.min_failed_instances, default=1),
             min_succeeded=_threshold(completion.min_succeeded_instances, default=role.instances),
             task_retries=MAX_RETRIES if role.task_retry_count < 0 else role.task_retry_count,
+            mount_folder=False,  # these jobs bring their code in the image, or fetch it
         )
 
     def _check_role(self, path: Path, role: TaskRole) -> None:

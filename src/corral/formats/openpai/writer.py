@@ -65,6 +65,10 @@ class _JobWriter:
         for key in ("gpu_model", "node_labels", "exclusive"):
             if getattr(self.job, key):
                 self.warn(f"OpenPAI jobs cannot choose their nodes, so {key} is left out.")
+        own = [key for key in ("debug", "platform_retries", "notify", "stored_secrets") if getattr(self.job, key)]
+        own += [key for key in ("disk", "mounts", "workdir") if any(getattr(role, key) for role in self.job.roles)]
+        for key in own:
+            self.warn(f"An OpenPAI file has no place for {key}, so it is left out.")
 
     def _name(self) -> str:
         name = NOT_IN_NAMES.sub("_", self.job.name or STAND_IN_NAME)

@@ -44,14 +44,16 @@ def _answer(failure: str | None) -> None:
 
 def _launch(gang: Gang) -> str | None:
     claimed: list[tuple[Task, socket.socket]] = []
-    forked = False
+    forked, barrier = False, None
     try:
+        if len(gang["tasks"]) > 1 and any(task["container"] for task in gang["tasks"]):  # pulls take unequal times
+            barrier = os.pipe()
         for task in gang["tasks"]:
             if listener := _claim(task["claim"]):
                 claimed.append((task, listener))
         for task, listener in claimed:
             if os.fork() == 0:
-                _become_supervisor(gang, task, listener)
+                _become_supervisor(gang, task, listener, barrier)
             forked = True
     except OSError as error:
         # Once a part of the gang runs, the server must watch it. It finds the rest lost, and stops that part.
@@ -59,6 +61,8 @@ def _launch(gang: Gang) -> str | None:
     finally:
         for _, listener in claimed:
             listener.close()
+        for fd in barrier or ():
+            os.close(fd)
     return None
 
 
@@ -71,21 +75,23 @@ def _claim(claim: str) -> socket.socket | None:
         if error.errno == errno.EADDRINUSE:
             return None
         raise
-    listener.listen(16)
+    listener.listen(128)
     return listener
 
 
-def _become_supervisor(gang: Gang, task: Task, listener: socket.socket) -> None:
+def _become_supervisor(gang: Gang, task: Task, listener: socket.socket, barrier: tuple[int, int] | None) -> None:
     """Never returns."""
     try:
         os.setsid()
-        os.closerange(3, listener.fileno())
-        os.closerange(listener.fileno() + 1, max(listener.fileno() + 1, len(gang["tasks"]) + 16))
+        first = 3
+        for kept in sorted([listener.fileno(), *(barrier or ()), len(gang["tasks"]) + 16]):
+            os.closerange(first, kept)
+            first = kept + 1
         null = os.open(os.devnull, os.O_RDWR)
         for standard in (0, 1, 2):  # whoever reads the server's output must not wait for the tasks too
             os.dup2(null, standard)
         os.close(null)
-        Supervisor(gang, task, listener).run()
+        Supervisor(gang, task, listener, barrier).run()
     except BaseException:
         import traceback
 

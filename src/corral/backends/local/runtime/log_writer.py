@@ -11,6 +11,8 @@ class LogWriter:
         self._files: dict[str, int] = {}
         self._stream = STDOUT
         self._size = 0
+        self.written = 0
+        self.mid_line = False
         self._backlog: list[tuple[str, bytes]] = []  # (the file's suffix, bytes)
 
     @property
@@ -23,6 +25,7 @@ class LogWriter:
             self._stream = stream
             self._backlog.append((".streams", self._size.to_bytes(8, "little")))
         self._size += len(data)
+        self.mid_line = not data.endswith(b"\n")
         self._backlog.append(("", data))
         self.flush()
 
@@ -33,6 +36,7 @@ class LogWriter:
                 written = os.write(self._file(suffix), data)
             except OSError:
                 return
+            self.written += 0 if suffix else written
             self._backlog[:1] = [(suffix, data[written:])] if written < len(data) else []
 
     def _file(self, suffix: str) -> int:

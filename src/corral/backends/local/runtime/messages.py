@@ -1,6 +1,39 @@
-"""What the server sends to the launcher: one gang for each line of JSON."""
+"""What the server sends: to the launcher one gang for each line of JSON, and to a supervisor its visits."""
 
 from typing import TypedDict
+
+
+class Engine(TypedDict):
+    kind: str  # podman or docker
+    path: str
+    limits: list[str]  # those of cpu, memory and pids that it can enforce
+
+
+class Login(TypedDict):
+    registry: str
+    username: str
+    password: str
+
+
+class Container(TypedDict):
+    engine: Engine
+    image: str  # as the job names it
+    full_image: str  # with its registry
+    login: Login | None
+    gpus: list[int]
+    cpus: float
+    shared_memory: int
+    mounts: list[tuple[str, str, bool]]  # source, target, read-only
+
+
+class Keep(TypedDict):
+    """The task stays when its command has failed."""
+
+    seconds: float
+    certain: bool  # a failure is sure to begin the hold, so the banner need not wait for the server
+    after_success: bool  # a peer may yet fail
+    job: str
+    way_in: str
 
 
 class Task(TypedDict):
@@ -9,13 +42,29 @@ class Task(TypedDict):
     script: str | None
     env: dict[str, str]
     log: str
+    folder: str | None  # None: the image's own
+    scratch: str
+    memory: int | None
+    disk: int | None
+    cgroup: str | None
+    container: Container | None
+    keep: Keep | None
 
 
 class Gang(TypedDict):
     tasks: list[Task]
     env: dict[str, str]
-    folder: str
+    inherited: dict[str, str]  # from the submitter, beneath `env`; a container gets none of it
     umask: int
     open_files: int
     time_limit: float | None
     stop_grace: float
+    interactive: bool
+    window: tuple[int, int] | None  # the command has a terminal of this size
+
+
+class Visit(TypedDict):
+    command: list[str]
+    line: str | None
+    env: dict[str, str]
+    window: tuple[int, int] | None

@@ -1,7 +1,7 @@
 """A supervisor's side of its link with the server: reports go out, and orders come in.
 
 Each report is a line of JSON. It is appended to the task's record, where it stays until the server has committed the
-exit, and sent to every connection. An order is one word on a line.
+exit, and sent to every connection. An order is one word on a line, with any value after a colon.
 """
 
 import json
@@ -27,13 +27,16 @@ class Reports:
             link.sendall(self._sent)
         return link.fileno()
 
-    def orders(self, fd: int) -> list[bytes]:
-        data = b""
+    def orders(self, link: socket.socket) -> tuple[list[bytes], list[int]]:
+        """The orders, and the descriptors that came with them. A link that has ended is closed."""
+        data, files = b"", list[int]()
         with suppress(OSError):
-            data = self.links[fd].recv(65536)
+            data, files, _, _ = socket.recv_fds(link, 65536, 4)
+        for fd in files:
+            os.set_inheritable(fd, False)
         if not data:
-            self.links.pop(fd).close()
-        return data.split()
+            self.links.pop(link.fileno()).close()
+        return data.split(), files
 
     def send(self, **report: object) -> None:
         line = json.dumps(report).encode() + b"\n"

@@ -1,4 +1,4 @@
-"""The supervisor of one task. It owns the process tree, the deadline, the log and the exit record."""
+"""The supervisor of one task. It owns the processes, the deadlines, the log, the debug hold and the exit record."""
 
 from __future__ import annotations
 
@@ -9,58 +9,68 @@ import socket
 import time
 from contextlib import suppress
 
-from corral.backends.local.runtime import tree
-from corral.backends.local.runtime.log_writer import STDERR, STDOUT, LogWriter
+from corral.backends.local.runtime import cgroups, leftovers, tree
+from corral.backends.local.runtime.container import Container
+from corral.backends.local.runtime.host import Host
+from corral.backends.local.runtime.keeping import NEVER, Keeping
+from corral.backends.local.runtime.limits import Limits
+from corral.backends.local.runtime.log_writer import LogWriter
 from corral.backends.local.runtime.reports import Reports
-from corral.backends.local.runtime.spawn import NotStarted, spawn
+from corral.backends.local.runtime.spawn import NotStarted, exit_code
+from corral.backends.local.runtime.streams import Streams
+from corral.backends.local.runtime.visits import Visits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from corral.backends.local.runtime.messages import Gang, Task
 
-NEVER = float("inf")
 LINGER = 1.0  # how long what the command left behind, such as a `tee`, may take to finish by itself
 RETRY = 0.1  # between two rounds of SIGKILL, or two tries of a full disk
+BRIEF_GRACE = 2.0  # where there is no checkpoint to wait for
+ENGINE_PATIENCE = 30.0  # for a container to go, after which it is removed by force
 
 
 class Supervisor:
-    def __init__(self, gang: Gang, task: Task, listener: socket.socket) -> None:
-        self._gang, self._task = gang, task
+    def __init__(self, gang: Gang, task: Task, listener: socket.socket, barrier: tuple[int, int] | None) -> None:
+        """`barrier` is a pipe that the whole gang shares. It ends when every task is ready to start, or has failed."""
+        self._gang, self._task, self._barrier = gang, task, barrier
         self._reports = Reports(task["claim"], listener)
         self._log = LogWriter(task["log"])
         self._poll = select.epoll()  # unlike poll, it lists the two streams in the order in which they got data
-        self._pipes: dict[int, int] = {}
-        self._reading = False
+        self._streams = Streams(self._log, self._poll)
+        container = task["container"]
+        self._place = (
+            Container(gang, task, container, self._wait_for, self._streams.say) if container else Host(gang, task)
+        )
+        self._visits, self._limits = Visits(self._place), Limits(task, self._place)
+        self._keeping = Keeping(task["keep"])
         self._command = 0
         self._code: int | None = None
         self._cause, self._detail = "exited", ""
+        self._exited_at = 0.0
+        self._stays = self._kept = False  # the second, once that has been reported
         self._peak = 0
-        self._alive = True
-        self._warn_at = self._kill_at = NEVER
+        self._children = True
+        self._warn_at = self._kill_at = self._give_up_at = NEVER
         self._paused_at: float | None = None
 
     def run(self) -> None:
         tree.name_process("corral-task")
-        tree.adopt_orphans()
-        signals = self._catch_signals()
-        oom_kills = tree.oom_kills()
+        self._signals = self._catch_signals()
+        self._oom_kills = tree.oom_kills()
         try:
             self._start()
         except NotStarted as failure:
-            self._cause, self._detail, self._code = "not_started", failure.detail, failure.code
-            self._log.write(STDERR, f"corral: {failure.detail}\n".encode(errors="backslashreplace"))
-        else:
-            self._supervise(signals)
-        if self._cause == "exited" and self._code == 128 + signal.SIGKILL and tree.oom_kills() > oom_kills:
-            self._cause = "out_of_memory"
-        self._reports.send(
-            event="ended",
-            at=time.time(),
-            cause=self._cause,
-            code=self._code,
-            detail=self._detail,
-            peak=self._peak or None,
-        )
+            self._not_started(failure)
+        while self._children or (self._stays and self._kill_at == NEVER):
+            self._wait_and_handle()
+        self._streams.drain()
+        while self._log.stalled and self._cause == "exited":
+            self._wait_and_handle()
+        if self._task["container"]:
+            leftovers.remove_container(self._task["scratch"])
+        leftovers.remove_folders(self._task["scratch"], self._task["cgroup"])
+        self._report("ended", time.time())
         self._reports.wait_until_recorded()
 
     def _catch_signals(self) -> int:
@@ -73,107 +83,199 @@ class Supervisor:
         return signals
 
     def _start(self) -> None:
-        (out, child_out), (err, child_err) = os.pipe(), os.pipe()
-        self._pipes = {out: STDOUT, err: STDERR}
-        for pipe in self._pipes:
-            os.set_blocking(pipe, False)
-        self._set_reading(True)
-        self._command = spawn(self._gang, self._task, child_out, child_err)
-        os.close(child_out)
-        os.close(child_err)
+        try:
+            os.mkdir(self._task["scratch"])
+            self._place.prepare()
+            if self._barrier:
+                os.close(self._barrier[1])
+                self._wait_for(self._barrier[0])
+            files = self._streams.open(self._gang["interactive"], self._gang["window"], self._place.pipe)
+        except OSError as error:
+            raise NotStarted(f"{error.filename or 'it could not be set up'}: {error.strerror}") from None
+        try:
+            self._command, self._children = self._place.start(files), True
+        finally:
+            for fd in set(files.values()):
+                os.close(fd)
         self._warn_at = time.monotonic() + (self._gang["time_limit"] or NEVER)
+        self._limits.start()
         self._reports.send(event="started", at=time.time(), pid=os.getpid())
+        if self._paused_at is not None:
+            self._paused_at = time.monotonic()
+            self._place.freeze()
 
-    def _supervise(self, signals: int) -> None:
-        while self._alive:
-            self._wait_and_handle(signals)
-        for pipe in list(self._pipes):
-            self._copy(pipe, 2**20)  # all that a pipe can hold; a process outside the tree may keep it open
-        while self._log.stalled and self._cause == "exited":
-            self._wait_and_handle(signals)
+    def _not_started(self, failure: NotStarted) -> None:
+        if self._cause == "exited":
+            self._cause, self._detail = failure.cause, failure.detail
+            self._streams.say(f"corral: {failure.detail}\n".encode(errors="backslashreplace"))
+        if failure.code:  # as from a shell
+            self._command_ended(failure.code)
+        else:
+            self._end(self._cause, grace=0)
+        self._reap()
 
-    def _wait_and_handle(self, signals: int) -> None:
-        # While the disk is full the pipes are not read, so the task waits and none of its output is lost.
-        self._set_reading(not self._log.stalled)
-        due = min(self._kill_at, self._warn_at if self._paused_at is None else NEVER)
-        timeout = min(max(0, due - time.monotonic()), RETRY if self._log.stalled else 86400)
-        for fd, _ in self._poll.poll(timeout):
-            if fd in self._pipes:
-                self._copy(fd, 65536)
-            elif fd == signals:
-                if set(os.read(signals, 4096)) - {signal.SIGCHLD}:
+    def _wait_for(self, fd: int) -> None:
+        """Take orders until the descriptor can be read."""
+        while self._kill_at == NEVER:
+            if fd in select.select([fd, self._poll.fileno()], [], [])[0]:
+                return
+            self._wait_and_handle()
+        raise NotStarted("it was told to end")
+
+    def _wait_and_handle(self) -> None:
+        self._streams.listen()
+        due = min(self._kill_at, self._warn_at if self._paused_at is None else NEVER) - time.monotonic()
+        if self._keeping.until < NEVER and self._kill_at == NEVER:  # the machine may sleep, so look at the clock often
+            due = min(due, self._keeping.until - time.time(), 60)
+        if self._task["container"] and self._code is not None and (not self._stays or self._kill_at < NEVER):
+            self._place.let_go(if_empty=True)
+            due = min(due, RETRY)
+        for fd, _ in self._poll.poll(min(max(0, due), RETRY if self._log.stalled else 86400)):
+            if fd in self._streams.outputs:
+                self._streams.copy(fd)
+            elif fd == self._signals:
+                if set(os.read(fd, 4096)) - {signal.SIGCHLD}:
                     self._end("lost", "its supervisor was told to end, as happens when the machine shuts down")
                 self._reap()
             elif fd in self._reports.links:
-                for order in self._reports.orders(fd):
-                    self._obey(order)
+                self._take_orders(self._reports.links[fd])
             elif fd == self._reports.listener.fileno():
                 with suppress(OSError):
                     self._poll.register(self._reports.accept(), select.EPOLLIN)
         self._log.flush()
+        self._keep_limits()
         self._keep_deadlines()
-
-    def _set_reading(self, reading: bool) -> None:
-        if reading != self._reading:
-            self._reading = reading
-            for pipe in self._pipes:
-                if reading:
-                    self._poll.register(pipe, select.EPOLLIN | select.EPOLLONESHOT)
-                else:
-                    self._poll.unregister(pipe)
-
-    def _copy(self, pipe: int, most: int) -> None:
-        with suppress(BlockingIOError):
-            if not (data := os.read(pipe, most)):
-                del self._pipes[pipe]
-                os.close(pipe)
-                return
-            self._log.write(self._pipes[pipe], data)
-        if self._reading:
-            self._poll.modify(pipe, select.EPOLLIN | select.EPOLLONESHOT)  # to the back of the line
+        self._visits.announce(self._log.written)
 
     def _reap(self) -> None:
         try:
             while (child := os.wait4(-1, os.WNOHANG))[0]:
                 pid, status, usage = child
-                self._peak = max(self._peak, usage.ru_maxrss * 1024)
+                if not self._task["container"] and self._code is None:
+                    self._peak = max(self._peak, usage.ru_maxrss * 1024)
                 if pid == self._command and self._code is None:
-                    code = os.waitstatus_to_exitcode(status)
-                    self._code = 128 - code if code < 0 else code
-                    if self._kill_at == NEVER:
-                        self._warn_at = time.monotonic() + LINGER
+                    self._command_ended(exit_code(status))
+                self._visits.ended(pid, exit_code(status))
         except ChildProcessError:
-            self._alive = False
+            self._children = False
 
-    def _obey(self, order: bytes) -> None:
-        if order == b"stop":
-            self._end("stopped")
-        elif order == b"pause" and self._paused_at is None and self._kill_at == NEVER:
-            self._paused_at = time.monotonic()
-            tree.freeze()
-        elif order == b"resume" and self._paused_at is not None:
+    def _command_ended(self, code: int) -> None:
+        self._code, self._exited_at = code, time.time()
+        if self._cause == "exited" and code:
+            if self._place.cgroup and cgroups.hit_its_limit(self._place.cgroup):
+                self._cause, self._detail, self._peak = "out_of_memory", "limit", self._task["memory"] or 0
+            elif code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills:
+                self._cause = "out_of_memory"
+        if self._kill_at == NEVER:
+            by_itself = self._cause in ("exited", "not_started")
+            self._stays = (by_itself or self._keeping.held) and self._keeping.stays(code, self._exited_at)
+            self._warn_at = time.monotonic() + LINGER
+
+    def _take_orders(self, link: socket.socket) -> None:
+        orders, files = self._reports.orders(link)
+        for order, _, value in (order.partition(b":") for order in orders):
+            if order == b"stop":
+                self._end("stopped")
+            elif order == b"pause" and self._paused_at is None and self._kill_at == NEVER:
+                self._paused_at = time.monotonic()
+                self._place.freeze()
+            elif order == b"resume":
+                self._resume()
+            elif order == b"keep":
+                self._hold(float(value))
+            elif order == b"visit" and len(files) == 4:
+                self._visits.begin(link, files, bool(self._command or self._stays) and self._kill_at == NEVER)
+                self._children = True
+                self._reap()
+            elif order == b"attach":
+                self._visits.attach(link, self._streams.input)
+            elif order == b"listen":
+                self._visits.listen(link, int(value))
+            elif order == b"end-input":
+                self._streams.end_input()
+        for fd in files:
+            os.close(fd)
+        if link.fileno() < 0:
+            self._visits.disconnected(link)
+
+    def _resume(self) -> None:
+        if self._paused_at is not None:
             self._warn_at += time.monotonic() - self._paused_at  # time spent suspended does not count
             self._paused_at = None
-            tree.send(signal.SIGCONT)
+            self._place.signal(signal.SIGCONT)
+
+    def _hold(self, until: float) -> None:
+        """The hold's end takes the place of the time limit."""
+        self._resume()
+        self._keeping.hold(until)
+        if self._code is None:
+            self._warn_at = NEVER
+        elif self._kept:
+            self._say_banner()
+
+    def _say_banner(self) -> None:
+        if banner := self._keeping.banner(self._code):
+            self._streams.say(banner)
+
+    def _keep_limits(self) -> None:
+        cause, self._limits.exceeded = self._limits.exceeded, None
+        if cause == "out_of_memory" and (self._stays or self._keeping.held):  # an experiment must not cost the hold
+            self._streams.say(
+                b"corral: the task went over its memory, so its processes were killed. The hold goes on\n"
+            )
+            self._place.signal(signal.SIGKILL)
+        elif cause:
+            if self._stays and self._kill_at == NEVER:
+                self._streams.say(b"corral: the task went over its scratch disk, which ends the hold\n")
+            self._end(cause, "limit", grace=0 if cause == "out_of_memory" else BRIEF_GRACE)
 
     def _keep_deadlines(self) -> None:
         now = time.monotonic()
+        is_quiet = now >= self._warn_at or not self._streams.outputs
+        if self._stays and not self._kept and self._kill_at == NEVER and is_quiet:
+            self._kept, self._warn_at = True, NEVER
+            self._streams.drain()
+            self._say_banner()
+            self._report("kept", self._exited_at)
         if now >= self._warn_at and self._paused_at is None:
             self._end("time_limit")
+        if time.time() >= self._keeping.until:
+            self._end("stopped")
         if now >= self._kill_at:
-            self._kill_at = now + RETRY
-            reached, refused = tree.send(signal.SIGKILL)
-            if refused and not reached:  # started through sudo, say: waiting would hold the job for ever
-                self._log.write(STDERR, b"corral: some processes run under another account and cannot be ended\n")
-                self._alive = False
+            self._kill(now)
 
-    def _end(self, cause: str, detail: str = "") -> None:
-        """Warn the whole tree now, and kill it after the grace. A command that has already exited keeps its cause."""
+    def _kill(self, now: float) -> None:
+        self._kill_at, self._give_up_at = now + RETRY, min(self._give_up_at, now + ENGINE_PATIENCE)
+        if not self._place.signal(signal.SIGKILL):  # waiting would hold the job for ever
+            self._streams.say(b"corral: some processes run under another account and cannot be ended\n")
+            self._children = False
+        if self._code is not None or not self._command or now >= self._give_up_at:
+            self._place.let_go()
+        if now >= self._give_up_at:
+            tree.send(signal.SIGKILL)
+
+    def _end(self, cause: str, detail: str = "", grace: float = NEVER) -> None:
+        """Warn all processes now, and kill them after the grace. A command that has already exited keeps its cause."""
         self._reap()
         gives_up_output = cause == "stopped" and self._log.stalled
         if self._cause == "exited" and (self._code is None or gives_up_output):
             self._cause, self._detail = cause, detail
+        grace = min(grace, self._gang["stop_grace"], BRIEF_GRACE if self._stays or self._keeping.held else NEVER)
         if self._kill_at == NEVER:
             self._warn_at, self._paused_at = NEVER, None
-            self._kill_at = time.monotonic() + self._gang["stop_grace"]
-            tree.send(signal.SIGTERM, signal.SIGCONT)
+            if grace:
+                self._visits.hang_up_all()
+                self._place.signal(signal.SIGTERM, *[signal.SIGHUP] * bool(self._gang["window"]), signal.SIGCONT)
+        self._kill_at = min(self._kill_at, time.monotonic() + grace)
+
+    def _report(self, event: str, at: float) -> None:
+        watched = self._limits.memory if self._detail == "limit" and not self._place.cgroup else 0
+        self._reports.send(
+            event=event,
+            at=at,
+            cause=self._cause,
+            code=self._code,
+            detail=self._detail,
+            peak=watched or max(self._peak, self._limits.memory) or None,
+            disk=self._limits.disk or None,
+        )

@@ -1,0 +1,26 @@
+"""The checks of `corral doctor`. They need no server, since what keeps one from starting is among them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from corral.app.settings_file import SettingsFile
+from corral.backends.local.checkup import Check, check_machine
+from corral.config import Settings
+from corral.model.errors import Refusal
+from corral.model.quantities import counted
+from corral.wire.home import Home
+
+
+def checks(home: Home) -> Iterator[Check]:
+    try:
+        settings = SettingsFile(Path(home.settings)).settings
+    except Refusal as refusal:
+        settings = Settings(container_engine="none")
+        yield Check("configuration", "failed", str(refusal), "No server starts until this is mended.")
+        skipped = {"containers"}  # which engine is meant cannot be told
+    else:
+        where = home.settings if Path(home.settings).exists() else f"There is no {home.settings}, so the defaults hold"
+        yield Check("configuration", "ok", f"{where}: {counted(len(settings.queues), 'queue')}.")
+        skipped = set()
+    folders = {"disk": Path(home.path)} | ({"scratch disk": Path(settings.scratch)} if settings.scratch else {})
+    yield from (check for check in check_machine(settings, folders) if check.name not in skipped)

@@ -1,0 +1,113 @@
+"""A gang's launch as the message that its supervisors act on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from corral.backends.local import orphans
+from corral.backends.local.engine import Engines
+from corral.backends.local.runtime import messages
+from corral.backends.protocol import GangLaunch, TaskLaunch
+from corral.model import images
+from corral.model.errors import Refusal
+from corral.model.spec import Role
+
+USUAL_SHARED_MEMORY = 4 * 2**30  # the engines' own 64 MiB is too little for a data loader
+WORKSPACE = "/workspace"
+_IMAGES_OWN = ("/", "/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/run", "/sbin", "/sys", "/usr", "/var")
+
+
+@dataclass(frozen=True, slots=True)
+class Briefs:
+    scratch: Path
+    cgroup: str | None
+    engines: Engines
+    usual_files: int
+
+    def of(self, gang: GangLaunch, tasks: Mapping[str, TaskLaunch]) -> messages.Gang:
+        """`tasks` are by claim. A `Refusal` completes the sentence "It could not start"."""
+        return messages.Gang(
+            tasks=[self._task(gang, task, claim) for claim, task in tasks.items()],
+            env=dict(gang.env),
+            inherited=dict(gang.inherited),
+            umask=gang.umask,
+            open_files=gang.open_files or self.usual_files,
+            time_limit=gang.time_limit,
+            stop_grace=gang.stop_grace,
+            interactive=gang.interactive,
+            window=gang.window,
+        )
+
+    def scratch_of(self, claim: str) -> str:
+        return f"{self.scratch}/{claim[:-12]}"  # short, since sockets are made in it
+
+    def cgroup_of(self, claim: str) -> str | None:
+        return self.cgroup and f"{self.cgroup}/task-{claim}"
+
+    def _task(self, gang: GangLaunch, task: TaskLaunch, claim: str) -> messages.Task:
+        role, gpus, keep = task.role, task.placement.gpus, task.keep
+        folder: str | None
+        if role.image:
+            container, folder = self._container(task, role.image, gang.folder)
+            # CUDA images ask for all GPUs, which an engine whose default runtime is NVIDIA's would give them.
+            own = {} if gpus and container["engine"]["kind"] == "docker" else {"NVIDIA_VISIBLE_DEVICES": "void"}
+        else:
+            container, folder = None, os.path.normpath(os.path.join(gang.folder, role.workdir or ""))
+            own = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus)), "PWD": folder}
+        if gpus:
+            own["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # so that CUDA numbers the devices as NVML does
+        return messages.Task(
+            claim=claim,
+            command=list(task.command),
+            script=task.script,
+            env={**task.env, **own, orphans.MARK: claim},
+            log=task.log_path,
+            folder=folder,
+            scratch=self.scratch_of(claim),
+            memory=role.memory or None,
+            disk=role.disk,
+            cgroup=self.cgroup_of(claim) if role.memory and not role.image else None,
+            container=container,
+            keep=messages.Keep(
+                seconds=keep.seconds,
+                certain=keep.certain,
+                after_success=keep.after_success,
+                job=task.key.job.in_shell,
+                way_in=keep.way_in,
+            )
+            if keep
+            else None,
+        )
+
+    def _container(self, task: TaskLaunch, image: str, folder: str) -> tuple[messages.Container, str | None]:
+        role, login = task.role, task.login
+        if (engine := self.engines.found) is None:
+            raise Refusal(f"no container engine works ({self.engines.fault})")
+        mounts, workdir = _mounts(role, folder)
+        container = messages.Container(
+            engine=engine,
+            image=image,
+            full_image=images.in_full(image),
+            login=messages.Login(
+                registry=images.registry_of(image), username=login.username or "", password=login.password or ""
+            )
+            if login
+            else None,
+            gpus=list(task.placement.gpus),
+            cpus=role.resources.millicpus / 1000,
+            shared_memory=role.shared_memory or (max(2**26, role.memory // 2) if role.memory else USUAL_SHARED_MEMORY),
+            mounts=mounts,
+        )
+        return container, workdir
+
+
+def _mounts(role: Role, folder: str) -> tuple[list[tuple[str, str, bool]], str | None]:
+    """The mounts, and the folder to start in. The submit's folder keeps its path, unless it is a system's."""
+    mounts = [(os.path.normpath(os.path.join(folder, one.source)), one.target, one.read_only) for one in role.mounts]
+    if not role.mount_folder:
+        return mounts, role.workdir and os.path.join("/", role.workdir)
+    inside = WORKSPACE if folder in _IMAGES_OWN else folder
+    if not any(os.path.normpath(target) == inside for _, target, _ in mounts):
+        mounts.insert(0, (folder, inside, False))
+    return mounts, os.path.normpath(os.path.join(inside, role.workdir or ""))

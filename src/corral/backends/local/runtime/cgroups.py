@@ -1,0 +1,49 @@
+"""A task's own cgroup (version 2), below one that has been delegated to the server."""
+
+import os
+from contextlib import suppress
+
+ROOT = "/sys/fs/cgroup"
+
+
+def of(process: str = "/proc/self") -> str | None:
+    with suppress(OSError), open(f"{process}/cgroup") as file:
+        return next((ROOT + line[3:].rstrip("/\n") for line in file if line.startswith("0::")), None)
+    return None
+
+
+def create(path: str, memory: int) -> bool:
+    """If it fails, the supervisor's watch still keeps the limit."""
+    try:
+        os.mkdir(path)
+        write(path, "memory.max", str(memory))
+        write(path, "memory.oom.group", "1")  # half a task is of no use
+    except OSError:
+        return False
+    with suppress(OSError):  # a machine without swap has no such file
+        write(path, "memory.swap.max", "0")
+    return True
+
+
+def join(path: str) -> str | None:
+    """Move this process there. Returns where it was."""
+    before = of()
+    with suppress(OSError):
+        write(path, "cgroup.procs", "0")
+        return before
+    return None
+
+
+def hit_its_limit(path: str) -> bool:
+    with suppress(OSError, ValueError), open(f"{path}/memory.events") as file:
+        events = dict(line.split() for line in file)
+        return events.get("oom", "0") != "0" and events.get("oom_kill", "0") != "0"
+    return False
+
+
+def write(path: str, name: str, value: str) -> None:
+    fd = os.open(f"{path}/{name}", os.O_WRONLY)
+    try:
+        os.write(fd, value.encode())
+    finally:
+        os.close(fd)

@@ -1,0 +1,220 @@
+"""A task in a container. The container holds only a keeper; the command and each visit are started into it."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+from corral.backends.local.runtime import cgroups, engines
+from corral.backends.local.runtime.leftovers import CONTAINER_FILES
+from corral.backends.local.runtime.spawn import NotStarted, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from corral.backends.local.runtime import messages
+
+_SIZE_COST = 0.02  # the part of its time that the watch may spend asking the engine for the container's size
+
+
+class Container:
+    def __init__(
+        self,
+        gang: messages.Gang,
+        task: messages.Task,
+        container: messages.Container,
+        wait_for: Callable[[int], None],
+        say: Callable[[bytes], None],
+    ) -> None:
+        """`wait_for` returns once a descriptor can be read, and raises if the task is told to end meanwhile."""
+        self._gang, self._task, self._container, self._wait_for, self._say = gang, task, container, wait_for, say
+        self._engine, self._files = container["engine"]["path"], task["scratch"] + CONTAINER_FILES
+        self._keeper: int | None = None
+        self._clients: dict[int, int] = {}  # the engine's processes -> the number under which each program left its pid
+        self._first_process: str | None = None
+        self._size, self._size_due = 0, 0.0
+        self.cgroup: str | None = None
+
+    def prepare(self) -> None:
+        os.makedirs(f"{self._files}/shared")
+        for path in (f"{self._files}/shared", self._task["scratch"]):
+            os.chmod(path, 0o777)  # the image may have any user. The folder above is private
+        self._write("remove", json.dumps([self._engine, "rm", "--force", engines.name_of(self._task)]))
+        if (script := self._task["script"]) is not None:
+            self._write("shared/script", script + "\n", 0o644)
+        self._create(self._image())
+        found = self._output([self._engine, "inspect", "--format={{.State.Pid}}", engines.name_of(self._task)])
+        if (pid := found.partition("\n")[0]).isdigit():
+            self._first_process = f"/proc/{pid}"
+            self.cgroup = cgroups.of(self._first_process) if "memory" in self._container["engine"]["limits"] else None
+
+    def pipe(self, stream: int) -> tuple[int, int]:
+        """A named one. The engine's own would close with the command, on a child that is still saving a checkpoint."""
+        os.mkfifo(path := f"{self._files}/shared/stream{stream}")
+        os.chmod(path, 0o666)
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK), os.open(path, os.O_WRONLY)
+
+    def start(self, files: dict[int, int]) -> int:
+        command = self._task["command"] if self._task["script"] is None else engines.script_command()
+        if self._gang["window"] is None:
+            command = engines.into_named_pipes(command)
+        return self._execute(command, {}, self._gang["window"], files)
+
+    def visit(self, visit: messages.Visit, files: dict[int, int]) -> int:
+        command = visit["command"] or engines.in_shell(*([] if visit["line"] is None else ["-c", visit["line"]]))
+        return self._execute(command, visit["env"], visit["window"], files)
+
+    def hang_up(self, pid: int) -> None:
+        self._order(f"read -r pid <{engines.SHARED}/{self._clients[pid]} && kill -HUP -$pid && kill -CONT -$pid")
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+    def signal(self, *numbers: signal.Signals) -> bool:
+        self._order("; ".join(f"kill -{number.name[3:]} -1" for number in numbers))
+        return True
+
+    def freeze(self) -> None:
+        self._order("kill -STOP -1")
+
+    def let_go(self, if_empty: bool = False) -> None:
+        if if_empty:
+            self._order("kill -0 -1 || break")
+        elif self._keeper is not None:
+            os.close(self._keeper)
+            self._keeper = None
+
+    def processes(self) -> list[str]:
+        """Through the container's own /proc, where the engine's account lets us in."""
+        with suppress(OSError):
+            proc = f"{self._first_process}/root/proc"
+            return [f"{proc}/{name}" for name in os.listdir(proc) if name.isdigit()]
+        return []
+
+    def added_bytes(self) -> int:
+        """Called by the watch's thread."""
+        if (began := time.monotonic()) >= self._size_due:
+            output = self._open(
+                [self._engine, "inspect", "--size", "--format={{.SizeRw}}", engines.name_of(self._task)]
+            )
+            with open(output[1], "rb") as file:
+                self._size = next((int(line) for line in file if line.strip().isdigit()), self._size)
+            self._size_due = began + (time.monotonic() - began) / _SIZE_COST
+        return self._size
+
+    def _image(self) -> str:
+        """With a login it always asks the registry, so that a copy here lets nobody past a password."""
+        container, login = self._container, self._container["login"]
+        for image in () if login else dict.fromkeys([container["image"], container["full_image"]]):
+            if "found" in self._output([self._engine, "image", "inspect", "--format=found", image]).splitlines():
+                return image
+        self._say(f"corral: pulling {container['full_image']}\n".encode())
+        try:
+            said = self._output(engines.pull(container, login and self._auth_folder(login)), shown=True)
+        finally:
+            with suppress(OSError):
+                os.unlink(f"{self._files}/auth/config.json")
+        if not said.endswith("\n0"):
+            raise NotStarted(_last_words(said.rpartition("\n")[0]), cause="image_pull")
+        return container["full_image"]
+
+    def _auth_folder(self, login: messages.Login) -> str:
+        os.mkdir(folder := f"{self._files}/auth")
+        token = binascii.b2a_base64(os.fsencode(f"{login['username']}:{login['password']}"), newline=False).decode()
+        is_hub = login["registry"] == "docker.io" and self._container["engine"]["kind"] == "docker"
+        config = {"auths": {"https://index.docker.io/v1/" if is_hub else login["registry"]: {"auth": token}}}
+        usual = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
+        with suppress(OSError, ValueError, KeyError), open(f"{usual}/config.json") as file:  # it names the daemon
+            config["currentContext"] = json.load(file)["currentContext"]
+            os.symlink(f"{usual}/contexts", f"{folder}/contexts")
+        self._write("auth/config.json", json.dumps(config))
+        return folder
+
+    def _create(self, image: str) -> None:
+        task = self._task
+        env = {"PYTHONUNBUFFERED": "1"} | self._gang["env"] | {"CORRAL_SCRATCH": engines.SCRATCH}
+        env |= ({"TMPDIR": engines.SCRATCH} if task["disk"] else {}) | task["env"]
+        # Values may be secret, so none is an argument. The file takes short lines of text only.
+        odd = {name: value for name, value in env.items() if not value.isprintable() or len(value) > 15000}
+        self._write("env", "".join(f"{name}={value}\n" for name, value in env.items() if name not in odd))
+        command = engines.run(task, self._container, image, f"{self._files}/shared", f"{self._files}/env", list(odd))
+        theirs, self._keeper = os.pipe()
+        os.set_blocking(self._keeper, False)
+        try:
+            pid, output = self._open(command, odd, theirs)
+            said = self._read(pid, output, until=b"ready\n")
+        finally:
+            os.close(theirs)
+            os.unlink(f"{self._files}/env")
+        if not said.endswith("ready\n"):
+            lacks_shell = "/bin/sh" in said and ("no such file" in said.lower() or "not found" in said)
+            reason = "its image has no /bin/sh, which Corral needs" if lacks_shell else _last_words(said)
+            raise NotStarted(f"its container could not be made: {reason}")
+
+    def _execute(
+        self, command: list[str], env: dict[str, str], window: tuple[int, int] | None, files: dict[int, int]
+    ) -> int:
+        number = max(self._clients.values(), default=0) + 1
+        words = engines.execute(self._task, self._container, number, command, env, window, self._gang["umask"])
+        try:
+            pid = spawn(words, dict(os.environ), files, window is not None)
+        except (OSError, ValueError) as error:
+            raise NotStarted(f"{self._engine} could not be run ({error})") from None
+        self._clients[pid] = number
+        return pid
+
+    def _order(self, line: str) -> None:
+        if self._keeper is not None:
+            with suppress(OSError):
+                os.write(self._keeper, line.encode() + b"\n")
+
+    def _output(self, command: list[str], shown: bool = False) -> str:
+        """What it prints, then its exit code on a line of its own. The supervisor's loop reaps all children."""
+        pid, output = self._open(["/bin/sh", "-c", '"$@"; printf "\\n%s" $?', "sh", *command])
+        return self._read(pid, output, shown)
+
+    def _open(self, command: list[str], env: dict[str, str] | None = None, stdin: int = 0) -> tuple[int, int]:
+        ours, theirs = os.pipe()
+        try:
+            return spawn(command, {**os.environ, **(env or {})}, {0: stdin, 1: theirs, 2: theirs}), ours
+        finally:
+            os.close(theirs)
+
+    def _read(self, pid: int, output: int, shown: bool = False, until: bytes | None = None) -> str:
+        said = held = b""
+        try:
+            while not (until and said.endswith(until)):
+                self._wait_for(output)
+                if not (data := os.read(output, 65536)):
+                    break
+                said = said[-8192:] + data
+                lines, newline, held = (held + data).rpartition(b"\n")
+                if shown and lines:
+                    self._say(lines + newline)
+        except NotStarted:
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGTERM)
+            raise
+        finally:
+            if not (until and said.endswith(until)):  # the engine that runs the keeper may yet print
+                os.close(output)
+        return said.decode(errors="replace")
+
+    def _write(self, name: str, text: str, mode: int = 0o600) -> None:
+        with open(fd := os.open(f"{self._files}/{name}", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            os.fchmod(fd, mode)
+            file.write(os.fsencode(text))
+
+
+def _last_words(said: str) -> str:
+    lines = [line.strip() for line in said.splitlines() if line.strip() and "--help'" not in line]
+    reason = next(
+        (line for line in reversed(lines) if "error" in line.lower()), lines[-1] if lines else "no reason given"
+    )
+    for prefix in ("docker: ", "Error response from daemon: ", "Error: "):
+        reason = reason.removeprefix(prefix)
+    return reason.rstrip(".")[:1000]

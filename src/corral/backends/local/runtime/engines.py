@@ -1,0 +1,94 @@
+"""The command lines of podman and docker. They are the same but for GPUs, logins and a few defaults."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Container, Task
+
+SHARED, SCRATCH = "/.corral", "/scratch"  # in the container
+
+# The container's first process. The outer shell reaps orphans. The inner one carries out the supervisor's lines, and
+# `kill -1` spares both. When the supervisor goes, for whatever reason, the input ends and the container with it.
+_KEEPER = (
+    '(echo ready; while IFS= read -r line; do eval "$line"; done; kill -KILL -1; '
+    f"rm -rf {SCRATCH}/* {SCRATCH}/.[!.]* {SHARED}/*) 2>/dev/null; exit 0"
+)
+
+
+def name_of(task: Task) -> str:
+    return f"corral-{task['claim']}"
+
+
+def pull(container: Container, auth_folder: str | None) -> list[str]:
+    engine, image = container["engine"], container["full_image"]
+    if engine["kind"] == "docker":
+        return [engine["path"], *(["--config", auth_folder] if auth_folder else []), "pull", image]
+    flags = ["--authfile", f"{auth_folder}/config.json"] if auth_folder else []
+    host = image.partition("/")[0].rpartition(":")[0]
+    if host in ("localhost", "[::1]") or (host.startswith("127.") and host.replace(".", "").isdigit()):
+        flags.append("--tls-verify=false")  # as docker does: nobody can listen in on loopback
+    return [engine["path"], "pull", *flags, image]
+
+
+def run(task: Task, container: Container, image: str, shared: str, env_file: str, names: list[str]) -> list[str]:
+    """`names` are variables that the engine takes from its own environment."""
+    engine = container["engine"]
+    words = [engine["path"], "run", "--rm", "--interactive", "--pull=never", "--name", name_of(task)]
+    words += ["--label=corral", "--network=host", "--log-driver=none", "--security-opt=label=disable"]
+    words += ["--no-healthcheck", f"--shm-size={container['shared_memory']}b", "--env-file", env_file]
+    words += [f"--env={name}" for name in names]
+    if "cpu" in engine["limits"]:
+        words.append(f"--cpus={max(0.01, min(container['cpus'], os.cpu_count() or 1)):g}")
+    if "memory" in engine["limits"] and task["memory"]:
+        memory = max(task["memory"], 2**24)  # the engines start no smaller container
+        words += [f"--memory={memory}b", f"--memory-swap={memory}b"]
+    if "pids" in engine["limits"]:
+        words.append("--pids-limit=-1")  # podman's default is too few threads for a large trainer
+    if engine["kind"] == "podman":
+        words += [f"--device=nvidia.com/gpu={gpu}" for gpu in container["gpus"]]
+    elif container["gpus"]:
+        words.append(f'--gpus="device={",".join(map(str, container["gpus"]))}"')
+    own = [(shared, SHARED, False), (task["scratch"], SCRATCH, False)]
+    for source, target, read_only in own + container["mounts"]:
+        fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only]
+        words.append("--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields))
+    if task["folder"]:
+        words.append(f"--workdir={task['folder']}")
+    return [*words, "--entrypoint=/bin/sh", image, "-c", _KEEPER]
+
+
+def execute(
+    task: Task,
+    container: Container,
+    number: int,
+    command: list[str],
+    env: dict[str, str],
+    window: tuple[int, int] | None,
+    umask: int,
+) -> list[str]:
+    """The program leaves its pid under `number`, since the engines pass no signal on to it."""
+    engine = container["engine"]
+    words = [engine["path"], "exec", "--interactive", *(f"--env={name}={value}" for name, value in env.items())]
+    words.append("--detach-keys=" + ("" if engine["kind"] == "podman" else ",".join(["ctrl-^"] * 8)))  # it has no off
+    prologue = f"echo $$ 2>/dev/null >{SHARED}/{number}; umask {umask:03o}; "
+    if window:
+        words.append("--tty")
+        prologue += f"stty rows {window[0]} cols {window[1]} 2>/dev/null; "  # the engine sets the size too late
+    return [*words, name_of(task), "/bin/sh", "-c", prologue + 'exec "$@"', "sh", *command]
+
+
+def into_named_pipes(command: list[str]) -> list[str]:
+    return ["/bin/sh", "-c", f'exec >{SHARED}/stream1 2>{SHARED}/stream2; exec "$@"', "sh", *command]
+
+
+def in_shell(*arguments: str) -> list[str]:
+    return ["/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" "$@"', "sh", *arguments]
+
+
+def script_command() -> list[str]:
+    """As on the host, but an image without bash runs it in sh."""
+    load = f"(set -o pipefail) 2>/dev/null && set -o pipefail; . {SHARED}/script"
+    return in_shell("-e", "-c", load, "job")

@@ -1,0 +1,123 @@
+"""A task that runs directly on the machine, as its owner's shell would have run it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import resource
+import signal
+from contextlib import suppress
+
+from corral.backends.local.runtime import cgroups, tree
+from corral.backends.local.runtime.spawn import NotStarted, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Gang, Task, Visit
+
+_LONGEST_TMPDIR = 70  # programs put unix sockets there, whose paths end at 107 bytes
+
+
+class Host:
+    def __init__(self, gang: Gang, task: Task) -> None:
+        self._gang, self._task = gang, task
+        self._env = gang["inherited"] | gang["env"]
+        self.cgroup: str | None = None
+
+    def prepare(self) -> None:
+        task, scratch = self._task, self._task["scratch"]
+        tree.adopt_orphans()
+        self._env["CORRAL_SCRATCH"] = scratch
+        if task["disk"]:
+            is_long = len(os.fsencode(scratch)) > _LONGEST_TMPDIR
+            self._env["TMPDIR"] = f"/proc/{os.getpid()}/fd/{os.open(scratch, os.O_PATH)}" if is_long else scratch
+        self._env |= task["env"]
+        if task["cgroup"] and task["memory"] and cgroups.create(task["cgroup"], task["memory"]):
+            self.cgroup = task["cgroup"]
+
+    def pipe(self, stream: int) -> tuple[int, int]:
+        return os.pipe()
+
+    def start(self, files: dict[int, int]) -> int:
+        task, terminal = self._task, self._gang["window"] is not None
+        if task["script"] is None:
+            return self._spawn(task["command"], self._env, files, terminal)
+        # So $0 is a bare name, and `cd "$(dirname "$0")"` stays in the job's folder. No child inherits the script.
+        command = ["bash", "-e", "-o", "pipefail", "-c", 'eval "exec 9<&-; $(</dev/fd/9)"', "job"]
+        script = _nameless_file(task["claim"], task["script"])
+        return self._spawn(command, self._env, files | {9: script}, terminal, f":{os.defpath}")
+
+    def visit(self, visit: Visit, files: dict[int, int]) -> int:
+        command, shell = visit["command"], self._env.get("SHELL", "")
+        if not command:
+            usable = os.access(shell, os.X_OK) and os.path.basename(shell) not in ("nologin", "false")
+            command = [shell if usable else "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"]
+            command += [] if visit["line"] is None else ["-c", visit["line"]]
+        return self._spawn(command, self._env | visit["env"], files, visit["window"] is not None, f":{os.defpath}")
+
+    def hang_up(self, pid: int) -> None:
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGHUP)
+            os.killpg(pid, signal.SIGCONT)
+
+    def signal(self, *numbers: signal.Signals) -> bool:
+        """False if all that is left runs under another account, as through sudo."""
+        reached, refused = tree.send(*numbers)
+        return bool(reached or not refused)
+
+    def freeze(self) -> None:
+        tree.freeze()
+
+    def let_go(self, if_empty: bool = False) -> None:
+        """The processes are all there is to end."""
+
+    def processes(self) -> list[str]:
+        return [f"/proc/{pid}" for pid in tree.descendants()]
+
+    def added_bytes(self) -> int:
+        return 0
+
+    def _spawn(self, command: list[str], env: dict[str, str], files: dict[int, int], tty: bool, more: str = "") -> int:
+        folder = self._task["folder"] or "/"
+        try:
+            os.chdir(folder)
+        except OSError as error:
+            raise NotStarted(f'its folder "{folder}" cannot be entered ({error.strerror})') from None
+        own_umask, own_limit = os.umask(self._gang["umask"]), resource.getrlimit(resource.RLIMIT_NOFILE)
+        own_cgroup = cgroups.join(self.cgroup) if self.cgroup else None  # a child is born where its parent is
+        try:
+            open_files = min(max(self._gang["open_files"], 64, *(fd + 1 for fd in files.values())), own_limit[1])
+            resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, own_limit[1]))
+            os.putenv("PATH", env.get("PATH", os.defpath) + more)  # posix_spawnp searches ours
+            try:
+                return spawn(command, env, files, tty)
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+                return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], env, files, tty)  # a script without #!
+        except FileNotFoundError:
+            missing = "its interpreter" if "/" in command[0] and os.path.exists(command[0]) else "command"
+            raise NotStarted(f'"{command[0]}": {missing} not found', 127) from None
+        except OSError as error:
+            code = 126 if error.errno in (errno.EACCES, errno.EISDIR, errno.ENOTDIR) else None
+            raise NotStarted(f'"{command[0]}": {error.strerror}', code) from None
+        except ValueError as error:
+            raise NotStarted(f"its command or environment cannot be passed on ({error})") from None
+        finally:
+            if own_cgroup:
+                cgroups.join(own_cgroup)
+            os.umask(own_umask)
+            resource.setrlimit(resource.RLIMIT_NOFILE, own_limit)
+            os.chdir("/")
+
+
+def _nameless_file(name: str, script: str) -> int:
+    """A script may hold secrets, so it goes neither into the arguments, which `ps` shows, nor into a named file."""
+    try:
+        fd = os.open(f"{name}.script", os.O_RDWR | os.O_CREAT, 0o600)
+        os.unlink(f"{name}.script")
+        with open(fd, "wb", closefd=False) as file:
+            file.write(os.fsencode(script) + b"\n")
+    except (OSError, ValueError) as error:
+        raise NotStarted(f"its script could not be written ({getattr(error, 'strerror', 'bad text')})") from None
+    return fd

@@ -1,0 +1,33 @@
+"""Removing what a task leaves behind. Its supervisor does that, or else the server, once the supervisor is lost."""
+
+import json
+import os
+from contextlib import suppress
+
+from corral.backends.local.runtime.spawn import spawn
+
+CONTAINER_FILES = ".container"  # the ending of a folder beside the scratch folder
+
+
+def remove_container(scratch: str) -> None:
+    with (
+        suppress(OSError, ValueError),
+        open(f"{scratch}{CONTAINER_FILES}/remove") as file,
+        open(os.devnull, "w") as null,
+    ):
+        os.waitpid(spawn(json.load(file), dict(os.environ), dict.fromkeys((1, 2), null.fileno())), 0)
+
+
+def remove_folders(scratch: str, cgroup: str | None) -> None:
+    for folder in (scratch, scratch + CONTAINER_FILES):
+        try:
+            os.rmdir(folder)
+        except FileNotFoundError:
+            pass
+        except OSError:  # rm copes with any depth, and chmod with folders that the task made read-only
+            line = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
+            with suppress(OSError):
+                os.waitpid(spawn(["/bin/sh", "-c", f"exec 2>/dev/null; {line}", folder], {"PATH": os.defpath}, {}), 0)
+    if cgroup:
+        with suppress(OSError):
+            os.rmdir(cgroup)

@@ -1,0 +1,102 @@
+"""The watch on a task's memory and scratch disk. It has a thread, since one look at a large task can take seconds."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import signal
+import time
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from corral.backends.local.runtime.container import Container
+    from corral.backends.local.runtime.host import Host
+    from corral.backends.local.runtime.messages import Task
+
+MEMORY_PERIOD, DISK_PERIOD = 0.2, 1.0
+COST = 0.02  # the most of its time that each watch spends looking
+
+
+class Limits:
+    def __init__(self, task: Task, place: Host | Container) -> None:
+        self._task, self._place = task, place
+        self.memory = self.disk = 0  # the peaks
+        self.exceeded: str | None = None  # the cause; for the supervisor to clear
+        self._rough_peak = 0
+
+    def start(self) -> None:
+        if self._task["memory"] or self._task["container"]:  # on the host, the kernel gives a peak for nothing
+            _thread.start_new_thread(self._repeat, (self._look_at_memory, MEMORY_PERIOD))
+        if self._task["disk"]:
+            _thread.start_new_thread(self._repeat, (self._look_at_disk, DISK_PERIOD))
+
+    def _repeat(self, look: Callable[[], str | None], period: float) -> None:
+        while True:
+            began = time.thread_time()
+            with suppress(OSError):
+                if cause := look():
+                    self.exceeded = cause
+                    os.kill(os.getpid(), signal.SIGCHLD)  # wakes the supervisor
+            time.sleep(min(60, max(period, (time.thread_time() - began) / COST)))
+
+    def _look_at_memory(self) -> str | None:
+        """Mapped files do not count: the kernel can drop them."""
+        processes, limit = self._place.processes(), self._task["memory"] or float("inf")
+        if not processes and self._place.cgroup:
+            self.memory = max(self.memory, _total(f"{self._place.cgroup}/memory.stat", (b"anon ", b"shmem ")))
+            return None
+        rough = {process: 1024 * _total(f"{process}/status", (b"RssAnon:", b"RssShmem:")) for process in processes}
+        used = sum(rough.values())
+        if len(processes) > 1:  # forks share pages, and only the costly count sees that
+            if used <= limit and used < 1.1 * self._rough_peak:
+                return None
+            self._rough_peak = max(self._rough_peak, used)
+            used = sum(_own_share(process, most) for process, most in rough.items())
+        self.memory = max(self.memory, used)
+        return "out_of_memory" if used > limit else None
+
+    def _look_at_disk(self) -> str | None:
+        used = folder_bytes(self._task["scratch"]) + self._place.added_bytes()
+        self.disk = max(self.disk, used)
+        return "disk_limit" if used > (self._task["disk"] or used) else None
+
+
+def _own_share(process: str, resident: int) -> int:
+    """A process that has ended meanwhile counts as nothing. One that may not be inspected counts in full."""
+    try:
+        with open(f"{process}/smaps_rollup", "rb") as file:
+            lines = file.readlines()
+    except (PermissionError, FileNotFoundError):
+        return resident if os.path.exists(process) else 0
+    except OSError:
+        return 0
+    parts = [line for line in lines if line.startswith((b"Pss_Anon:", b"Pss_Shmem:"))]
+    parts = parts or [line for line in lines if line.startswith(b"Pss:")]  # before Linux 5.3
+    return min(resident, 1024 * sum(int(line.split()[1]) for line in parts))
+
+
+def _total(path: str, keys: tuple[bytes, ...]) -> int:
+    with suppress(OSError), open(path, "rb") as file:
+        return sum(int(line.split()[1]) for line in file if line.startswith(keys))
+    return 0
+
+
+def folder_bytes(path: str) -> int:
+    """As `du` counts: blocks in use, and each file once however many names it has."""
+    total, folders, linked = 0, [path], set()
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    status = entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif status.st_nlink > 1:
+                        if status.st_ino in linked:
+                            continue
+                        linked.add(status.st_ino)
+                    total += status.st_blocks * 512
+    return total

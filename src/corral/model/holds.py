@@ -1,0 +1,51 @@
+"""The debug hold: when it begins, and how it changes. The tasks end it themselves when its time is up."""
+
+from dataclasses import replace
+
+from corral.model.errors import Conflict
+from corral.model.job import Cause, Hold, Job, Outcome, State
+
+
+def decided(job: Job, outcome: Outcome) -> Job:
+    """The job with this outcome of its attempt. It is held if a kept task's own failure brought that about."""
+    attempt = job.attempts[-1]
+    own_failure = outcome.state is State.FAILED and outcome.exit.cause in (Cause.EXITED, Cause.NOT_STARTED)
+    hold = attempt.hold
+    if hold and not own_failure:  # the system has ended a peer, and the task that seemed to fail only noticed
+        hold = replace(hold, released=True)
+    elif not attempt.outcome and own_failure and job.spec.debug_hold and _is_kept(job, outcome):
+        hold = Hold(outcome.exit.at, outcome.exit.at + job.spec.debug_hold)
+        job = replace(job, suspended=False, suspended_at=None)
+    return replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome, hold=hold)))
+
+
+def changed(job: Job, until: float, at: float) -> Job:
+    hold = replace(current(job), until=until)
+    return _with_hold(job, replace(hold, warned=hold.warned and hold.warn_at <= at))
+
+
+def warned(job: Job) -> Job:
+    return _with_hold(job, replace(job.hold, warned=True)) if job.hold else job
+
+
+def released(job: Job, at: float) -> Job:
+    hold = current(job)
+    return _with_hold(job, replace(hold, until=min(hold.until, at), released=True))
+
+
+def current(job: Job) -> Hold:
+    if job.hold:
+        return job.hold
+    if job.array:
+        raise Conflict(f"Job {job.id} is an array. Name an element. To list them: corral ls {job.id}")
+    raise Conflict(f"Job {job.id} is not kept for debugging: it {'has' if job.state.final else 'is'} {job.state}.")
+
+
+def _is_kept(job: Job, outcome: Outcome) -> bool:
+    return any(
+        task.kept and (task.key.role, task.key.index) == (outcome.role, outcome.index) for task in job.live_tasks
+    )
+
+
+def _with_hold(job: Job, hold: Hold) -> Job:
+    return replace(job, attempts=(*job.attempts[:-1], replace(job.attempts[-1], hold=hold)))

@@ -1,0 +1,54 @@
+"""What a change of a job is worth telling its owner, in words."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from corral.diagnosis import diagnose
+from corral.model.belongings import Occasion
+from corral.model.job import Job, State
+from corral.model.quantities import round_duration
+
+
+class News(NamedTuple):
+    occasions: tuple[Occasion, ...]  # it is told to whoever wants any of them
+    title: str
+    body: str
+
+
+def news(before: Job | None, job: Job, now: float) -> Iterator[News]:
+    """An array starts and ends as a whole. Only its holds are told element by element."""
+    name, was_held = f"Job {job.id} ({job.name})", before.hold if before else None
+    if job.id.element is None and job.started_at and not (before and before.started_at):
+        nodes = ", ".join(list(dict.fromkeys(task.placement.node for task in job.tasks))[:10])
+        waited = round_duration(job.started_at - job.submitted_at)
+        lines = [f"It waited {waited} in queue {job.queue}.", *[f"It runs on {nodes}."] * bool(nodes)]
+        yield News((Occasion.START,), f"{name} has started", _body(job, lines))
+    if (hold := job.hold) and (not was_held or (hold.warned and not was_held.warned)):
+        left, ref = round_duration(hold.until - now), job.id.in_shell
+        title = f"{name} loses its debug hold in {left}" if was_held else f"{name} failed, and is kept for debugging"
+        lines = [
+            *_cause(job),
+            f"It is kept until {time.strftime('%Y-%m-%d %H:%M:%S %Z', time.localtime(hold.until))}.",
+            f"Get in: corral exec -it {ref}",
+            f"Change the hold: corral debug {ref} --hold TIME",
+            f"End it: corral stop {ref}",
+        ]
+        yield News((Occasion.HOLD,) if was_held else tuple(set(Occasion) - {Occasion.START}), title, _body(job, lines))
+    if job.id.element is None and job.state.final and not (before and before.state.final):
+        lines = [f"It ran for {round_duration((job.ended_at or now) - job.started_at)}."] if job.started_at else []
+        if array := job.array:
+            lines.append(f"{array.succeeded:,} elements succeeded, {array.failed:,} failed, {array.stopped:,} stopped.")
+        # A failure that began a hold has been told already.
+        failed = job.state is State.FAILED and not (before and before.verdict)
+        title = f"{name} {'was stopped' if job.state is State.STOPPED else job.state}"
+        yield News((Occasion.END, *[Occasion.FAILURE] * failed), title, _body(job, [*_cause(job), *lines]))
+
+
+def _cause(job: Job) -> list[str]:
+    found = diagnose(job.spec, job.verdict, job.array.worst[0] if job.array and job.array.worst else None)
+    return [found.message, *[f"Evidence: {found.evidence}"] * bool(found.evidence), found.advice] if found else []
+
+
+def _body(job: Job, lines: list[str]) -> str:
+    return "\n".join([*filter(None, lines), f"More: corral show {job.id.in_shell}"])

@@ -1,0 +1,101 @@
+"""Notifications. Each is committed with its occasion, and removed once it is sent, so a crash repeats one at worst."""
+
+import asyncio
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+
+from corral.model.belongings import USUAL_OCCASIONS, Message, Occasion, Subscription
+from corral.model.errors import Refusal, StorageFailure
+from corral.model.job import Job
+from corral.service import occasions
+from corral.service.addresses import Addresses
+from corral.store import edits
+from corral.store.reader import Reader
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 8  # addresses; each gets one message at a time, so they come in order and a dead one holds up no other
+LONGEST_PAUSE = 3600.0
+GIVE_UP_AFTER = 3 * 24 * 3600.0
+_PAGE = 1000
+
+Store = Callable[[edits.Edit], Awaitable[None]]
+
+
+class Outbox:
+    def __init__(self, reader: Reader, addresses: Addresses) -> None:
+        self._reader, self._addresses = reader, addresses
+        self.subscriptions = reader.subscriptions()
+        self.filled = asyncio.Event()
+
+    def messages(self, changes: Sequence[tuple[Job | None, Job]], now: float) -> list[edits.Edit]:
+        """The owner of a held job is told whatever occasions they chose: it keeps GPUs from others."""
+        messages: list[Message] = []
+        for before, job in changes:
+            own = self.subscriptions.get(job.user, _NONE)
+            if not (addresses := job.spec.notify or own.to):
+                continue
+            wanted = {Occasion.HOLD, *(job.spec.notify_on or (own.on if own.to else USUAL_OCCASIONS))}
+            for news in occasions.news(before, job, now):
+                due = now - 1 + len(messages) * 1e-6  # in order
+                messages += (
+                    Message(uuid.uuid4().hex, job.user, str(job.id), to, news.title, news.body, now, due)
+                    for to in (addresses if wanted.intersection(news.occasions) else ())
+                )
+        return list(map(edits.of_message, messages))
+
+    async def deliver(self, store: Store) -> None:
+        busy: dict[str, asyncio.Task[None]] = {}
+        while True:
+            self.filled.clear()
+            busy = {to: task for to, task in busy.items() if not task.done()}
+            passed, now, pause = set(busy), time.time(), LONGEST_PAUSE
+            for message in await asyncio.to_thread(self._reader.messages, _PAGE):
+                if message.due_at > now:
+                    pause = min(pause, message.due_at - now)
+                elif message.to not in passed and len(busy) < AT_ONCE:
+                    passed.add(message.to)
+                    busy[message.to] = asyncio.create_task(self._settle(message, store))
+                    busy[message.to].add_done_callback(lambda _: self.filled.set())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self.filled.wait()
+
+    async def _settle(self, message: Message, store: Store) -> None:
+        failed = await self.send(message)
+        gives_up = failed is not None and failed.due_at > message.made_at + GIVE_UP_AFTER
+        if failed and (gives_up or failed.tries == 1):
+            to, fate = self._addresses.shown(message.to), "given up" if gives_up else "tried again later"
+            log.warning("The message on job %s to %s is %s: %s", message.job, to, fate, failed.failure)
+        while True:
+            with suppress(StorageFailure):
+                return await store(edits.of_message(failed or message, done=gives_up or not failed))
+            await asyncio.sleep(5)
+
+    async def send(self, message: Message) -> Message | None:
+        """Returns it with its next try, if this one failed."""
+        result: Future[str | None] = Future()
+
+        def run() -> None:
+            result.set_running_or_notify_cancel()
+            try:
+                failure = self._addresses.send(message.to, message.title, message.body)
+            except Exception as error:
+                failure = str(error) if isinstance(error, Refusal) else f"Apprise failed with {type(error).__name__}."
+            if not result.cancelled():
+                result.set_result(failure)
+
+        threading.Thread(target=run, daemon=True).start()  # a silent host must not keep the server from stopping
+        if (failure := await asyncio.wrap_future(result)) is None:
+            return None
+        pause = min(LONGEST_PAUSE, 2.0 ** min(20, message.tries + 1))
+        return replace(message, tries=message.tries + 1, failure=failure, due_at=time.time() + pause)
+
+
+_NONE = Subscription()

@@ -1,0 +1,32 @@
+"""Changes to the rows that the control loop keeps no copy of. Each takes out the old row, and may put in a new one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqlalchemy import Table
+
+from corral.model.belongings import Message, Secret, Subscription
+from corral.store import records
+from corral.store.tables import SECRET, SUBSCRIPTION, belongings, outbox
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    table: Table
+    key: Mapping[str, str]
+    values: Mapping[str, object] | None = field(repr=False)
+
+
+def of_secret(user: str, name: str, secret: Secret | None) -> Edit:
+    values = {"record": records.dump(secret)} if secret else None
+    return Edit(belongings, {"user": user, "kind": SECRET, "name": name}, values)
+
+
+def of_subscription(user: str, subscription: Subscription | None) -> Edit:
+    values = {"record": records.dump(subscription)} if subscription else None
+    return Edit(belongings, {"user": user, "kind": SUBSCRIPTION, "name": ""}, values)
+
+
+def of_message(message: Message, done: bool = False) -> Edit:
+    values = {"user": message.user, "due_at": message.due_at, "record": records.dump(message)}
+    return Edit(outbox, {"id": message.id}, None if done else values)
