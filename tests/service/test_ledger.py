@@ -10,9 +10,11 @@ import pytest
 
 from corral.backends.local.devices import Devices
 from corral.backends.local.machine import LocalNode
+from corral.model import completion
 from corral.model.cluster import Node, Queue
 from corral.model.errors import Conflict
-from corral.model.events import Launch, Order, Resume, Stop, Suspend, TaskEnded, TaskStarted, Tell
+from corral.model.events import Launch, Order, Resume, Stop, Suspend, TaskEnded, TaskKept, TaskStarted, Tell
+from corral.model.findings import Blame, Finding
 from corral.model.indices import parse_array
 from corral.model.job import Cause, Exit, JobId
 from corral.model.resources import Quota, Resources
@@ -35,6 +37,7 @@ class World:
         self.rng, self.engine, self.ports = random.Random(seed), open_database(path), ports
         self.reader, self.known, self.now = Reader(self.engine), [], 0
         self.launched, self.running, self.told_to_stop, self.reports = set(), set(), set(), []
+        self.may_stay, self.kept, self.held = set(), {}, set()
         self.restart()
 
     def restart(self):
@@ -59,7 +62,8 @@ class World:
         )
         array = parse_array(rng.choice(["1-4", "1-4%2"])) if rng.random() < 0.3 else None
         spec = JobSpec(roles, "job", rng.choice("pq"), rng.randint(0, 1), retries=rng.randint(0, 1), array=array)
-        spec = replace(spec, gang=bool(array) or rng.random() < 0.7)
+        spec = replace(spec, gang=bool(array) or rng.random() < 0.7, platform_retries=rng.randint(0, 1))
+        spec = replace(spec, debug=True, debug_hold=50) if rng.random() < 0.4 else spec
         if any(self.scheduler.misfit(needs, spec.queue) for needs in demands.needs(spec).values()):
             return []
         after = tuple(rng.sample(self.known, min(len(self.known), rng.choice([0, 0, 0, 1, 2]))))
@@ -70,10 +74,20 @@ class World:
     def end_a_task(self):
         if self.running:
             key = self.rng.choice(sorted(self.running, key=str))
-            self.running.remove(key)
-            endings = [(Cause.EXITED, 0)] * 6 + [(Cause.EXITED, 1), (Cause.TIME_LIMIT, 143), (Cause.LOST, None)]
+            endings = [(Cause.EXITED, 0)] * 6 + [(Cause.EXITED, 1)] * 2 + [(Cause.TIME_LIMIT, 143), (Cause.LOST, None)]
             ending = (Cause.STOPPED, 143) if key in self.told_to_stop else self.rng.choice(endings)
-            self.reports += [TaskEnded(key, Exit(self.now, *ending))] * self.rng.choice([1, 1, 2])
+            finding = None if ending[1] == 0 else Finding("x", "", "", blame=self.rng.choice(list(Blame)))
+            exit = Exit(self.now, *ending, finding=finding)
+            if key in self.kept:  # as a supervisor does: it leaves when told, or when a hold or a failure has timed out
+                if self.kept[key].succeeded and key not in self.told_to_stop | self.held:
+                    return
+                report = TaskEnded(key, replace(self.kept[key], at=self.now))
+            elif key in self.may_stay and exit.cause is Cause.EXITED:
+                self.kept[key], report = exit, TaskKept(key, exit)
+            else:
+                report = TaskEnded(key, exit)
+            self.running -= {key} if isinstance(report, TaskEnded) else set()
+            self.reports += [report] * self.rng.choice([1, 1, 2])
 
     def round(self, commands=(), submits=0, fails=False):
         self.now += 1
@@ -103,10 +117,15 @@ class World:
                 self.running |= keys
                 self.reports += [TaskStarted(self.now, key) for key in sorted(keys, key=str)]
                 job = self.ledger.jobs[effect.tasks[0].key.job]
+                self.may_stay |= {
+                    one.key for one in effect.tasks if job.spec.debug and completion.is_last_try(job, one)
+                }
                 assert len(keys) == job.spec.task_count or not job.spec.gang
                 assert all(self.ledger.find(JobId.parse(other)).state == "succeeded" for other in job.spec.after)
             elif isinstance(effect, Tell) and effect.order is Order.STOP:
                 self.told_to_stop |= set(effect.keys)
+            elif isinstance(effect, Tell) and effect.order is Order.KEEP:
+                self.held |= set(effect.keys)
 
     def check(self):
         jobs = self.ledger.jobs
@@ -128,9 +147,14 @@ class World:
             )
         for job in jobs.values():
             assert job.failures <= job.spec.retries + 1
+            assert sum(attempt.excused for attempt in job.attempts) <= job.spec.platform_retries
+            assert not any(attempt.hold for attempt in job.attempts[:-1])
+            if job.hold:
+                assert (job.state, job.verdict.state, job.spec.debug) == ("debugging", "failed", True)
             if job.array:
                 counts = job.array
                 assert len(counts.waiting) + counts.unfinished + counts.succeeded + counts.failed + counts.stopped == 4
+                assert counts.debugging == sum(one.number == job.id.number for one in self.ledger.held)
                 assert counts.running <= (job.spec.array.max_running or 4)
 
 

@@ -102,7 +102,7 @@ RULES = (
     Rule(
         "lost",
         "was lost: {detail}.",
-        "It may have done part of its work. Submit it again, with --retries if it is safe to repeat.",
+        "It may have done part of its work. Check that before you submit it again.",
         exits=lambda exit: exit.cause is Cause.LOST,
         blame=Blame.PLATFORM,
     ),
@@ -116,7 +116,7 @@ RULES = (
     Rule(
         "image_pull",
         "could not pull {image}: {detail}.",
-        "Check the image's registry, name and tag. A private one needs `registry_login:` with a valid password.",
+        "Check the image's registry, name and tag. A private one needs a valid login: see corral secret --help.",
         exits=lambda exit: exit.cause is Cause.IMAGE_PULL,
     ),
     Rule(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from corral.model.errors import Conflict
-from corral.model.job import Cause, Hold, Job, Outcome, State
+from corral.model.job import Cause, Exit, Hold, Job, Outcome, State
 
 
 def decided(job: Job, outcome: Outcome) -> Job:
@@ -28,9 +28,9 @@ def warned(job: Job) -> Job:
     return _with_hold(job, replace(job.hold, warned=True)) if job.hold else job
 
 
-def released(job: Job, at: float) -> Job:
-    hold = current(job)
-    return _with_hold(job, replace(hold, until=min(hold.until, at), released=True))
+def released(job: Job, by: Exit) -> Job:
+    hold, why = current(job), by.detail if by.cause is Cause.PREEMPTED else ""
+    return _with_hold(job, replace(hold, until=min(hold.until, by.at), released=True, preempted=why))
 
 
 def current(job: Job) -> Hold:

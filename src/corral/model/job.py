@@ -145,6 +145,7 @@ class Hold:
     until: float
     warned: bool = False  # its owner has been told that it ends soon
     released: bool = False
+    preempted: str = ""  # why, if that is what released it
 
     @property
     def warn_at(self) -> float:

@@ -226,7 +226,7 @@ def _end(job: Job, outcome: Outcome) -> Step:
     if (attempt := job.attempt) is None:
         return replace(job, outcome=outcome, ended_at=outcome.exit.at), []
     if job.hold:
-        job = holds.released(job, outcome.exit.at)
+        job = holds.released(job, outcome.exit)
     elif attempt.outcome:
         return job, []
     else:

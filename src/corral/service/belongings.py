@@ -68,7 +68,7 @@ class BelongingsService:
         self.outbox.subscriptions[caller.name] = subscription
 
     async def unsent(self, caller: Caller) -> list[Message]:
-        return await asyncio.to_thread(self.reader.messages, 100, caller.name)
+        return await asyncio.to_thread(self.reader.messages, caller.name, 100)
 
     async def try_out(self, caller: Caller) -> list[Message]:
         """Returns the messages that could not be sent."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from corral.backends.protocol import Backend
-from corral.diagnosis.rules import Diagnosis, diagnose
+from corral.diagnosis.rules import Diagnosis
 from corral.model import holds
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.events import Command, HoldChanged, Order, Stop
@@ -17,6 +17,7 @@ from corral.model.quantities import format_duration, parse_time_limit, round_dur
 from corral.model.spec import JobSpec, Origin
 from corral.service.admission import Admission, Admitted, Submission
 from corral.service.callers import Caller
+from corral.service.causes import diagnosis_of
 from corral.service.control import Control
 from corral.service.directory import Directory
 from corral.service.explanations import Explanations, Prospect
@@ -162,4 +163,4 @@ class JobService:
         return await self.directory.get(job.id)
 
     def diagnosis(self, job: Job, outcome: Outcome | None) -> Diagnosis | None:
-        return diagnose(job.spec, outcome, job.array.worst[0] if job.array and job.array.worst else None)
+        return diagnosis_of(job, outcome)

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from corral.diagnosis import diagnose
 from corral.model.belongings import Occasion
 from corral.model.job import Job, State
 from corral.model.quantities import round_duration
+from corral.service.causes import diagnosis_of
 
 
 class News(NamedTuple):
@@ -46,7 +46,7 @@ def news(before: Job | None, job: Job, now: float) -> Iterator[News]:
 
 
 def _cause(job: Job) -> list[str]:
-    found = diagnose(job.spec, job.verdict, job.array.worst[0] if job.array and job.array.worst else None)
+    found = diagnosis_of(job, job.verdict)
     return [found.message, *[f"Evidence: {found.evidence}"] * bool(found.evidence), found.advice] if found else []
 
 

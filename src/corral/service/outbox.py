@@ -20,10 +20,11 @@ from corral.store.reader import Reader
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 8  # addresses; each gets one message at a time, so they come in order and a dead one holds up no other
+AT_ONCE = 16  # addresses; each gets one message at a time, so a dead one holds up no other
 LONGEST_PAUSE = 3600.0
 GIVE_UP_AFTER = 3 * 24 * 3600.0
-_PAGE = 1000
+
+_NOBODY = Subscription()
 
 Store = Callable[[edits.Edit], Awaitable[None]]
 
@@ -38,7 +39,7 @@ class Outbox:
         """The owner of a held job is told whatever occasions they chose: it keeps GPUs from others."""
         messages: list[Message] = []
         for before, job in changes:
-            own = self.subscriptions.get(job.user, _NONE)
+            own = self.subscriptions.get(job.user, _NOBODY)
             if not (addresses := job.spec.notify or own.to):
                 continue
             wanted = {Occasion.HOLD, *(job.spec.notify_on or (own.on if own.to else USUAL_OCCASIONS))}
@@ -55,12 +56,16 @@ class Outbox:
         while True:
             self.filled.clear()
             busy = {to: task for to, task in busy.items() if not task.done()}
-            passed, now, pause = set(busy), time.time(), LONGEST_PAUSE
-            for message in await asyncio.to_thread(self._reader.messages, _PAGE):
+            now, pause = time.time(), LONGEST_PAUSE
+            try:
+                waiting = await asyncio.to_thread(self._reader.next_messages)
+            except Exception:
+                log.exception("Cannot read the notifications that wait")
+                waiting, pause = [], 60
+            for message in waiting:
                 if message.due_at > now:
                     pause = min(pause, message.due_at - now)
-                elif message.to not in passed and len(busy) < AT_ONCE:
-                    passed.add(message.to)
+                elif message.to not in busy and len(busy) < AT_ONCE:
                     busy[message.to] = asyncio.create_task(self._settle(message, store))
                     busy[message.to].add_done_callback(lambda _: self.filled.set())
             with suppress(TimeoutError):
@@ -96,6 +101,3 @@ class Outbox:
             return None
         pause = min(LONGEST_PAUSE, 2.0 ** min(20, message.tries + 1))
         return replace(message, tries=message.tries + 1, failure=failure, due_at=time.time() + pause)
-
-
-_NONE = Subscription()

@@ -28,5 +28,5 @@ def of_subscription(user: str, subscription: Subscription | None) -> Edit:
 
 
 def of_message(message: Message, done: bool = False) -> Edit:
-    values = {"user": message.user, "due_at": message.due_at, "record": records.dump(message)}
+    values = {"user": message.user, "address": message.to, "due_at": message.due_at, "record": records.dump(message)}
     return Edit(outbox, {"id": message.id}, None if done else values)

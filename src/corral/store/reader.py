@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Engine, Row, and_, bindparam, or_, select
+from sqlalchemy import Engine, Row, Select, and_, bindparam, func, or_, select, tuple_
 
 from corral.model.belongings import Message, Secret, Subscription
 from corral.model.cluster import Adjustments
@@ -130,12 +130,18 @@ class Reader:
         with self._engine.connect() as connection:
             return {user: records.load(Subscription, text) for user, text in connection.execute(query)}
 
-    def messages(self, limit: int, user: str | None = None) -> list[Message]:
+    def messages(self, user: str, limit: int) -> list[Message]:
         """Those that wait to be sent, the first due first."""
-        query = select(outbox.c.record).order_by(outbox.c.due_at).limit(limit)
+        return self._messages(select(outbox.c.record).where(outbox.c.user == user).limit(limit))
+
+    def next_messages(self) -> list[Message]:
+        """The first due for each address."""
+        firsts = select(outbox.c.address, func.min(outbox.c.due_at)).group_by(outbox.c.address)
+        return self._messages(select(outbox.c.record).where(tuple_(outbox.c.address, outbox.c.due_at).in_(firsts)))
+
+    def _messages(self, query: Select[str]) -> list[Message]:
         with self._engine.connect() as connection:
-            found = connection.scalars(query if user is None else query.where(outbox.c.user == user))
-            return [records.load(Message, text) for text in found]
+            return [records.load(Message, text) for text in connection.scalars(query.order_by(outbox.c.due_at))]
 
     def tasks_since(self, job_id: JobId, serial: int, limit: int) -> list[tuple[int, Task]]:
         """Task runs placed after `serial`, with their own serials. For an array, those of all its elements."""

@@ -90,7 +90,8 @@ outbox = Table(  # notifications, from the commit of their occasion until they a
     metadata,
     Column("id", Text, primary_key=True),
     Column("user", Text, nullable=False),
+    Column("address", Text, nullable=False),
     Column("due_at", Double, nullable=False),
     Column("record", Text, nullable=False),
-    Index("outbox_by_due", "due_at"),
+    Index("outbox_by_address", "address", "due_at"),
 )

@@ -17,6 +17,7 @@ from corral.backends.local.delegation import delegated_cgroup
 from corral.backends.local.devices import PORTS, Devices
 from corral.backends.local.engine import Engines
 from corral.backends.local.launcher_link import LauncherLink
+from corral.backends.local.link import Link
 from corral.backends.local.machine import LocalNode
 from corral.backends.local.runtime import LAUNCHER_LOCK, leftovers
 from corral.backends.local.watch import Watch
@@ -136,9 +137,9 @@ class LocalBackend:
         if watch := self._watches.pop(key, None):
             watch.remove()
 
-    async def _link(self, key: TaskKey) -> channels.Link:
+    async def _link(self, key: TaskKey) -> Link:
         with suppress(KeyError, ConnectionRefusedError, FileNotFoundError):
-            return await channels.Link.open(self._watches[key].address)
+            return await Link.open(self._watches[key].address)
         raise Conflict(f"Task {key.label} of job {key.job} has just ended.")
 
     def _watch(self, key: TaskKey) -> Watch:

@@ -19,7 +19,8 @@ def upgrade() -> None:
         "outbox",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("user", sa.Text, nullable=False),
+        sa.Column("address", sa.Text, nullable=False),
         sa.Column("due_at", sa.Double, nullable=False),
         sa.Column("record", sa.Text, nullable=False),
     )
-    op.create_index("outbox_by_due", "outbox", ["due_at"])
+    op.create_index("outbox_by_address", "outbox", ["address", "due_at"])

@@ -1,0 +1,34 @@
+import json
+import subprocess
+
+from tests.harness import CLUSTER, ROOT, need
+
+
+def examine(site):
+    done = site.run("doctor", "--json")
+    return done.returncode, {check["name"]: check for check in json.loads(done.stdout)}
+
+
+def test_it_names_a_gpu_that_has_fallen_off_the_bus_and_starts_no_server(make_site, tmp_path):
+    need("gcc")
+    library = tmp_path / "libnvidia-ml.so.1"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, ROOT / "tests/backends/fake_nvml.c"], check=True)
+    site = make_site()
+    site.env["LD_LIBRARY_PATH"] = str(tmp_path)
+    code, checks = examine(site)
+    states = [checks[name]["status"] for name in ("configuration", "driver", "gpu 0", "gpu 1", "nodes", "containers")]
+    assert (code, states) == (1, ["ok", "ok", "ok", "failed", "warning", "warning"])
+    assert "declares 8 GPUs, and 2 can be seen" in checks["nodes"]["message"]
+    assert not (site.home / "corral.db").exists()
+
+
+def test_it_names_the_line_of_a_bad_setting(make_site):
+    code, checks = examine(make_site("debug_hold: 7d\ndiagnosis:\n- {code: x, message: y, pattern: '('}\n"))
+    assert (code, "disk" in checks) == (1, True)
+    assert "corral.yaml:3: pattern" in checks["configuration"]["message"]
+
+
+def test_a_cgroup_that_is_none_fails_the_check_and_the_start(make_site, tmp_path):
+    site = make_site(CLUSTER + f"cgroup: {tmp_path}\n")
+    assert examine(site)[1]["memory limits"]["status"] == "failed"
+    assert "not a cgroup of version 2" in site.refused("ls")
