@@ -123,9 +123,11 @@ def test_a_held_job_gives_way_to_a_guarantee_and_does_not_run_again(make_site):
     assert "hold ended early: queue own took its guarantee back" in ended.diagnosis.message
 
 
-def test_the_forecast_counts_on_the_holds_end(site):
-    site.client.wait(site.submit("exit 1", "--debug-hold", "1h", "--replicas", "2", "--gpus", "4", "--time", "1m"))
-    assert 3400 < site.client.why(site.submit("true", "--gpus", "1")).starts_in_s <= 3600
+def test_a_job_behind_a_hold_is_told_of_it_and_of_its_end(site):
+    held = site.client.wait(site.submit("exit 1", "--debug-hold=1h", "--replicas=2", "--gpus=4", "--time=1m"))
+    why = site.client.why(site.submit("true", "--gpus", "1"))
+    assert 3400 < why.starts_in_s <= 3600
+    assert f"Job {held.ref} has failed, and keeps its resources for debugging." in why.reason.message
 
 
 def test_a_held_job_whose_supervisor_is_killed_keeps_its_own_cause(site):

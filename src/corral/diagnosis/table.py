@@ -96,7 +96,7 @@ RULES = (
     Rule(
         "disk_full",
         "went over its disk limit.{disk}",
-        "Keep fewer checkpoints and temporary files, or ask for more with `disk:`.",
+        "Keep fewer checkpoints and temporary files, or ask for more with --disk.",
         exits=lambda exit: exit.cause is Cause.DISK_LIMIT,
     ),
     Rule(

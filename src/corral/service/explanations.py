@@ -36,7 +36,9 @@ class Explanations:
         """Cheap enough for a long listing. Use it before the next `await`."""
         now = time.time()
         reasons = cache(lambda: self.site.scheduler.reasons(now))
-        return lambda job: obstacles.explain(job, reasons(), self.control.dispatch.shortage, now)
+        return lambda job: obstacles.explain(
+            job, reasons(), self.control.dispatch.shortage, now, self.control.ledger.held
+        )
 
     async def why(self, reference: str) -> tuple[Job, Prospect | None]:
         """No prospect means that no part of the job waits."""

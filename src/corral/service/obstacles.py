@@ -1,15 +1,22 @@
 """Why a job waits: first for reasons of its own, and then for the scheduler's."""
 
+from collections.abc import Collection
+from itertools import islice
+
 from corral.diagnosis.rules import diagnose
-from corral.model.job import Job, Outcome, State
+from corral.model.job import Job, JobId, Outcome, State
 from corral.model.quantities import round_duration
 from corral.scheduling.reasons import Reasons
 from corral.scheduling.requests import Reason
 from corral.service import demands
 
+_LACKS_ROOM = ("resources", "fragmentation", "reservation", "jobs_ahead")
 
-def explain(job: Job, reasons: Reasons, shortage: str | None, now: float) -> Reason | None:
-    """None if no part of the job waits, or if nothing is in its way."""
+
+def explain(
+    job: Job, reasons: Reasons, shortage: str | None, now: float, held: Collection[JobId] = ()
+) -> Reason | None:
+    """None if no part of the job waits, or if nothing is in its way. `held` are kept for debugging."""
     if job.state not in (State.HELD, State.PENDING, State.RUNNING):
         return None
     if job.suspended:
@@ -23,10 +30,21 @@ def explain(job: Job, reasons: Reasons, shortage: str | None, now: float) -> Rea
         return Reason("retry_pause", f"{brief}, retries in {pause}", f"{_last_failure(job)} It retries in {pause}.")
     requests = demands.requests(job)
     if reason := next(filter(None, map(reasons.explain, requests)), None):
-        return reason
+        return _with_holds(reason, held) if held and reason.code in _LACKS_ROOM else reason
     if requests and shortage:
         return Reason("shortage", "the server has run short", f"Nothing can start for now: {shortage}.")
     return None
+
+
+def _with_holds(reason: Reason, held: Collection[JobId]) -> Reason:
+    """Unlike a job that runs, one of these can often be ended at no cost."""
+    names = ", ".join(map(str, islice(held, 3))) + f" and {len(held) - 3:,} more" * (len(held) > 3)
+    note = (
+        f"Jobs {names} have failed, and keep their resources"
+        if len(held) > 1
+        else f"Job {names} has failed, and keeps its resources"
+    )
+    return reason._replace(message=f"{reason.message} {note} for debugging.")
 
 
 def _last_failure(job: Job) -> str:

@@ -47,7 +47,7 @@ class Trials:
         """The job waits, or has the number `NEWCOMER`."""
         scheduler = self.site.scheduler
         reasons = scheduler.reasons(self.now)
-        reason, window = obstacles.explain(job, reasons, self.shortage, self.now), reasons.window()
+        reason, window = obstacles.explain(job, reasons, self.shortage, self.now, self.ledger.held), reasons.window()
         if reason and reason.code in _BEHIND_OTHERS and (ahead := reasons.ahead(demands.requests(job)[0])) > 1:
             reason = reason._replace(message=f"{reason.message} In all, {counted(ahead, 'job')} are ahead of it.")
         if job.suspended:
