@@ -1,10 +1,12 @@
 """How the scheduler's cost grows, and how its policy compares with EASY. Exits with 1 if a target is missed.
 
-python benchmarks/scheduler.py [TRACE.csv:NODES...]
+python benchmarks/scheduler.py [--redraws N] [TRACE.csv:NODES...]
 
-The traces are replayed on nodes of 8 GPUs. Without any, only the made-up workloads run.
+The traces are replayed on nodes of 8 GPUs. Without any, only the made-up workloads run. One wide job can move a
+trace's mean wait by a tenth, so judge a change of policy by `--redraws`, which repeats them with other time limits.
 """
 
+import argparse
 import gc
 import random
 import statistics
@@ -109,5 +111,39 @@ def policy(traces):
         yield report("the same for jobs of 8 or more GPUs", wide, 1)
 
 
+def with_other_limits(jobs, seed):
+    """Each run time times 1 to 4, rounded up to a limit that the trace uses."""
+    rng, usual = random.Random(seed), sorted({job.limit for job in jobs if job.limit})
+    for job in jobs:
+        least = job.run * rng.uniform(1, 4)
+        yield job._replace(limit=next((one for one in usual if one >= least), max(usual, default=None)))
+
+
+def redrawn(traces, draws):
+    """Figures without a target: they show how much of the others is chance."""
+    means = []
+    for path, _, nodes in (trace.rpartition(":") for trace in traces):
+        jobs, ratios = read_trace(Path(path).read_bytes()), []
+        for seed in range(draws):
+            drawn = list(with_other_limits(jobs, seed))
+            (_, easy), (_, ours) = replayed(drawn, int(nodes), Policy.EASY), replayed(drawn, int(nodes))
+            ratios.append([max(1, one) / max(1, other) for one, other in zip(ours, easy, strict=True)])
+        mean, longest, _ = (
+            f"{statistics.geometric_mean(some):.2f} x ({min(some):.2f} to {max(some):.2f})"
+            for some in zip(*ratios, strict=True)
+        )
+        print(f"{Path(path).stem}, {draws} draws of limits: mean wait {mean}, longest {longest}", flush=True)
+        means += [ratio[0] for ratio in ratios]
+    if means:
+        print(f"mean wait / EASY's over all draws: {statistics.geometric_mean(means):.2f} x")
+
+
 if __name__ == "__main__":
-    sys.exit(not all([*scale(), *policy(sys.argv[1:])]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("traces", nargs="*", metavar="TRACE.csv:NODES")
+    parser.add_argument("--redraws", type=int, default=0, metavar="N")
+    arguments = parser.parse_args()
+    met = all([*scale(), *policy(arguments.traces)])
+    if arguments.redraws > 0:
+        redrawn(arguments.traces, arguments.redraws)
+    sys.exit(not met)
