@@ -57,6 +57,28 @@ def test_a_small_job_takes_the_fullest_node_and_leaves_the_other_whole():
     assert cluster.running == {1: ["n0"], 2: ["n0"], 3: ["n1"]}
 
 
+@pytest.mark.parametrize(
+    ("policy", "hours", "expected"),
+    [(Policy.DEFAULT, 1.5, "n0"), (Policy.DEFAULT, 50, "n1"), (Policy.DEFAULT, NEVER, "n1"), (Policy.EASY, 50, "n0")],
+)
+def test_a_long_job_joins_other_long_ones_and_leaves_whole_nodes_alone(policy, hours, expected):
+    cluster = Cluster(4, 4, 4, policy=policy)
+    cluster.submit(3, hours=1), cluster.submit(2, hours=100)
+    assert cluster.running[cluster.submit(1, hours=hours)] == [expected]
+
+
+def test_a_long_job_does_not_join_them_on_a_node_that_it_may_not_use():
+    cluster = Cluster(node("a", 4, labels={"rack": "1"}), 4)
+    cluster.submit(3, hours=1), cluster.submit(2, hours=100)
+    assert cluster.running[cluster.submit(1, hours=50, where={"labels": (("rack", "1"),)})] == ["a"]
+
+
+def test_nor_on_a_node_that_is_reserved():
+    cluster = Cluster(2, 4)
+    cluster.submit(1, hours=0.5), cluster.submit(3, hours=4), cluster.submit(4, hours=1)
+    assert cluster.running[cluster.submit(1, hours=5)] == ["n0"]
+
+
 def test_a_gang_takes_nothing_until_all_of_it_fits():
     cluster = Cluster(4, 4)
     cluster.submit(1, hours=2)
@@ -142,12 +164,49 @@ def test_a_long_job_backfills_into_what_the_reservation_leaves_over():
     assert list(cluster.running) == [first, spare]
 
 
-@pytest.mark.parametrize(("first_hours", "arrives", "passes"), [(3, 0, False), (30, 0, True), (30, 13, False)])
+@pytest.mark.parametrize(("first_hours", "arrives", "passes"), [(3, 0, False), (30, 0, True), (30, 25, False)])
 def test_only_a_distant_reservation_of_a_young_job_yields_to_one_that_ranks_earlier(first_hours, arrives, passes):
     cluster = Cluster(4)
     cluster.submit(2, hours=first_hours), cluster.submit(4, hours=500)
     cluster.end(at=arrives)
     assert (cluster.submit(1, hours=31) in cluster.running) == passes
+
+
+def hours_behind_a_stream_of_short_jobs(cluster):
+    """How long a job of two days waits on 8 GPUs, when a job of an hour arrives for each that ends."""
+    start = cluster.now / HOUR
+    for _ in range(24):
+        cluster.submit(1, hours=1)
+    long = cluster.submit(1, hours=48)
+    for hour in range(1, 100):
+        cluster.end(*cluster.running, at=start + hour)
+        if long in cluster.running:
+            return hour
+        for _ in range(8):
+            cluster.submit(1, hours=1)
+    return NEVER
+
+
+@pytest.mark.parametrize(
+    ("days_ago", "reconfigured", "hours"), [(None, False, 13), (0, False, 24), (0, True, 24), (200, False, 13)]
+)
+def test_a_large_job_is_put_off_for_less_where_waits_have_lately_been_short(days_ago, reconfigured, hours):
+    cluster = Cluster(8)
+    if days_ago is not None:
+        first, second = cluster.submit(8, hours=50), cluster.submit(1, hours=1)
+        cluster.end(first, at=50)
+        cluster.end(second, at=51 + 24 * days_ago)
+    if reconfigured:
+        cluster.scheduler.configure(cluster.scheduler.books.setup)
+    assert hours_behind_a_stream_of_short_jobs(cluster) == hours
+
+
+def test_work_that_is_withdrawn_does_not_count_as_a_long_wait():
+    cluster = Cluster(8)
+    first = cluster.submit(8, hours=50)
+    cluster.scheduler.withdraw(RequestId(cluster.submit(1, copies=10)))
+    cluster.end(first, at=50)
+    assert hours_behind_a_stream_of_short_jobs(cluster) == 13
 
 
 def test_fifo_lets_nobody_pass():

@@ -9,6 +9,7 @@ from corral.model.indices import IndexSet
 from corral.model.resources import NOTHING, Quota, Resources
 from corral.scheduling.eligibility import Line
 from corral.scheduling.nodes import Host, Nodes
+from corral.scheduling.patience import Patience
 from corral.scheduling.pools import Pool
 from corral.scheduling.ranking import Ranking
 from corral.scheduling.requests import Allocation, Needs, Request, RequestId, Unit
@@ -35,6 +36,7 @@ class Books:
         idle_and_open = Nodes(setup.nodes)
         self.fits_open_nodes = lru_cache(maxsize=4096)(lambda needs: idle_and_open.place(needs) is not None)
         self.ranking = Ranking(setup.policy, self.idle.free.gpus)
+        self.patience = Patience()
         self.shares = Shares(usage)
         self.waiting = Waiting(self.pools_of)
         self.requests: dict[int, dict[RequestId, Request]] = {}  # by job; also those that are held or capped
@@ -103,13 +105,24 @@ class Books:
         return self.fits_open_nodes(request.needs)
 
     def entry(self, request: Request) -> Entry:
-        return entry_for(request, self.ranking.of_request(request, request.needs.total.gpus))
+        overdue = self.patience.is_overdue(request)
+        return entry_for(request, self.ranking.of_request(request, request.needs.total.gpus, overdue))
+
+    def advance_overdue(self, now: float) -> None:
+        self.patience.follow(self.waiting.work, now)
+        for job in self.patience.fall_due(now):
+            for request in self.requests.get(job, {}).values():
+                if request.id in self.waiting.entries:
+                    self.waiting.discard(request.id)
+                    self.waiting.add(self.entry(request))
 
     def add(self, request: Request) -> None:
         own = self.requests.setdefault(request.id.job, {})
         if request.id.job not in self._lined_up and (line := self.line_of(request)) is not None:
             self._lined_up[request.id.job] = line
             self._refile(line.join(request))
+        if not own:  # all of a job's requests have its submit time
+            self.patience.watch(request)
         own[request.id] = request
         self._file(request)
 

@@ -68,7 +68,7 @@ class Nodes:
         for part in largest_first(needs):
             need, count = needs.shape[part]
             slots: list[tuple[str, Resources]] = []
-            for host in self._fullest_first(need.gpus):
+            for host in self.fullest_first(need.gpus):
                 if (free := left.get(host)) is None:
                     free = host.free.least(at_most[host]) if at_most and host in at_most else host.free
                     if needs.exclusive and free != host.capacity:
@@ -84,7 +84,8 @@ class Nodes:
             chosen[part] = tuple(slots)
         return sum(chosen, ())
 
-    def _fullest_first(self, gpus: int) -> Iterator[Host]:
+    def fullest_first(self, gpus: int) -> Iterator[Host]:
+        """The open nodes with at least this many GPUs free."""
         for numbers in self._by_free_gpus[gpus:]:
             for number in numbers:
                 yield self.hosts[number]

@@ -7,6 +7,7 @@ from corral.model.resources import NOTHING, Resources
 from corral.scheduling.books import Books
 from corral.scheduling.nodes import Host
 from corral.scheduling.outlook import Order, Outlook
+from corral.scheduling.packing import pack
 from corral.scheduling.reclaim import Reclaim
 from corral.scheduling.requests import NEVER, Allocation, Preemption, Request, RequestId, Slots, Unit
 from corral.scheduling.reservations import Timetable
@@ -133,7 +134,7 @@ class Pass:
 
     def _serve(self, request: Request, at_most: Mapping[Host, Resources], entitled: bool) -> bool:
         books, now = self._books, self._now
-        if books.nodes.free.holds(request.needs.total) and (slots := books.nodes.place(request.needs, at_most)):
+        if books.nodes.free.holds(request.needs.total) and (slots := self._place(request, at_most)):
             self._start(self._take(request), request, slots)
             return True
         if not entitled or (reclaimed := Reclaim(books, request, at_most, now).plan()) is None:
@@ -155,6 +156,11 @@ class Pass:
         if all(host.free.holds(NOTHING) for host in books.hosts_of(unit)):
             self._start(unit, request, slots)
         return True
+
+    def _place(self, request: Request, at_most: Mapping[Host, Resources]) -> Slots | None:
+        if self._books.setup.policy is Policy.DEFAULT:
+            return pack(self._books.nodes, request, at_most, self._now)
+        return self._books.nodes.place(request.needs, at_most)
 
     def _take(self, request: Request) -> Unit:
         copy = request.copies.first()

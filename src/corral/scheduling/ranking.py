@@ -13,27 +13,30 @@ HOUR = 3600.0
 DAY = 24 * HOUR
 PRIORITY_STEP = 3 * DAY  # each point counts as this much waiting, which outweighs any difference in size
 MAX_SIZE_PENALTY = 2 * DAY
+SMALL_SIZE = 4 * HOUR  # up to about here the penalty is proportional to the size
 LARGEST_SIZE = 30 * DAY
 MAX_SHARE_PENALTY = 2 * DAY
 MAX_AGE_LOST = 14 * DAY
 FIRM_WITHIN = 4 * HOUR
-FIRM_AFTER = 12 * HOUR
+FIRM_AFTER = DAY
 
 
 class Ranking:
     def __init__(self, policy: Policy, cluster_gpus: int) -> None:
         self._plain, self._gpus = policy is not Policy.DEFAULT, max(1, cluster_gpus)
 
-    def of_request(self, request: Request, gpus: int) -> float:
+    def of_request(self, request: Request, gpus: int, overdue: bool = False) -> float:
         """Small jobs get a head start. On a logarithmic scale, hours are told apart as well as weeks are.
 
-        GPUs count by their square root: a wide job already waits longer, for its nodes to empty.
+        GPUs count by their square root: a wide job already waits longer, for its nodes to empty. An overdue job
+        is forgiven half of its size.
         """
         rank = request.submitted_at - request.priority * PRIORITY_STEP
         if self._plain:
             return rank
         size = min(LARGEST_SIZE, math.sqrt(max(1, gpus)) * request.time_limit)
-        return rank + MAX_SIZE_PENALTY * math.log1p(size / HOUR) / math.log1p(LARGEST_SIZE / HOUR)
+        penalty = MAX_SIZE_PENALTY * math.log1p(size / SMALL_SIZE) / math.log1p(LARGEST_SIZE / SMALL_SIZE)
+        return rank + (penalty / 2 if overdue else penalty)
 
     def for_backfill(self, rank: float, entry: Entry) -> float:
         """Gaps go to the smallest jobs whatever their age. Age is what wins the reservation."""

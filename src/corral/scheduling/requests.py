@@ -6,6 +6,7 @@ from corral.model.indices import IndexSet
 from corral.model.resources import NOTHING, Resources
 
 NEVER = float("inf")  # the end of a job with no time limit
+ENDLESS = 365 * 24 * 3600.0  # what no time limit counts as, where a number is needed
 
 Shape = tuple[tuple[Resources, int], ...]  # tasks that start together, as (each task's need, how many)
 Slots = tuple[tuple[str, Resources], ...]  # (node, need) for each task, in the order of the shape

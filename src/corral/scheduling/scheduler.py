@@ -29,6 +29,8 @@ class Scheduler:
             old.put_back(unit)
         books = Books(setup, old.shares.usage)
         books.touched, books.shares.unsaved = old.touched, old.shares.unsaved
+        books.patience = old.patience
+        books.patience.unwatch_all()
         for allocation in old.allocations.values():
             books.occupy(allocation)
         for requests in old.requests.values():
@@ -66,8 +68,10 @@ class Scheduler:
     def plan(self, now: float) -> Plan:
         """From here on the starts count as running, and the preempted as leaving."""
         books = self.books
+        books.advance_overdue(now)
         planned = Pass(books, self._timetable, now)
         planned.run()
+        books.patience.follow(books.waiting.work, now)
         books.shares.settle(now)
         held = tuple((one, bool((r := books.request(one)) and books.is_held(r))) for one in books.touched)
         books.touched.clear()

@@ -4,11 +4,12 @@ Requests with the same queue and needs are a `Group`, and those of one user in i
 """
 
 import bisect
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from corral.scheduling.pools import Pool
-from corral.scheduling.requests import Needs, Request, RequestId
+from corral.scheduling.requests import ENDLESS, Needs, Request, RequestId
 
 
 class Entry(NamedTuple):
@@ -72,6 +73,7 @@ class Waiting:
         self.groups: dict[tuple[str, Needs], Group] = {}
         self.entries: dict[RequestId, tuple[Entry, Lane]] = {}
         self.by_user: dict[str, list[Lane]] = {}
+        self.work = 0  # GPU-seconds asked
         self._unsorted: set[str] = set()
         self._pools_of = pools_of
 
@@ -83,6 +85,7 @@ class Waiting:
             lane = group.lanes[request.user] = Lane(group, request.user, self._pools_of(request.queue, request.user))
             self.by_user.setdefault(request.user, []).append(lane)
         lane.add(entry)
+        self.work += _work(request, group)
         self.entries[request.id] = (entry, lane)
         if lane.entries[0] is entry:
             self._unsorted.add(lane.user)
@@ -92,6 +95,7 @@ class Waiting:
             return
         entry, lane = found
         lane.remove(entry)
+        self.work -= _work(entry.request, lane.group)
         self._unsorted.add(lane.user)
         if not lane.entries:
             del lane.group.lanes[lane.user]
@@ -107,6 +111,10 @@ class Waiting:
             self._unsorted.discard(user)
             self.by_user[user].sort(key=lambda lane: lane.entries[0])
         return self.by_user[user]
+
+
+def _work(request: Request, group: Group) -> int:
+    return len(request.copies) * max(1, group.total.gpus) * math.ceil(min(request.time_limit, ENDLESS))
 
 
 def entry_for(request: Request, rank: float) -> Entry:
