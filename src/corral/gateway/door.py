@@ -1,0 +1,67 @@
+"""The way from a stream to the SSH server. It loads asyncssh on first use, since an idle server should stay small."""
+
+import asyncio
+import socket
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from corral.gateway.guest import Guest
+from corral.model.access import Channel, Chunk, Window
+from corral.model.job import TaskKey
+from corral.service.access import AccessService
+from corral.service.callers import Caller
+
+if TYPE_CHECKING:
+    from corral.gateway.server import SshServer
+
+
+class SshDoor:
+    def __init__(self, access: AccessService, key_file: Path) -> None:
+        self._access, self._key_file, self._loading = access, key_file, asyncio.Lock()
+        self._server: SshServer | None = None
+
+    async def open(self, caller: Caller, key: TaskKey) -> Channel:
+        """An SSH connection that leads to this task. The caller has been checked, so SSH asks for nothing."""
+        async with self._loading:
+            server = self._server = self._server or await asyncio.to_thread(self._load)
+        ours, theirs = socket.socketpair()
+        server.serve(theirs, Guest(self._access, caller, key))
+        return _SocketChannel(*await asyncio.open_unix_connection(sock=ours, limit=2**18))
+
+    def _load(self) -> "SshServer":
+        warnings.filterwarnings("ignore", module="asyncssh")  # of old algorithms that it has, and we do not offer
+        from corral.gateway.server import SshServer
+
+        return SshServer(self._key_file)
+
+
+class _SocketChannel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def read(self) -> Chunk | None:
+        with suppress(OSError):
+            if data := await self._reader.read(2**18):
+                return Chunk("stdout", data)
+        return None
+
+    async def write(self, data: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(data)
+            with suppress(OSError):
+                await self._writer.drain()
+
+    def end_input(self) -> None:
+        with suppress(OSError):
+            self._writer.write_eof()
+
+    def resize(self, window: Window) -> None:
+        pass
+
+    async def wait(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._writer.transport.abort()

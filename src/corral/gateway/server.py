@@ -1,0 +1,85 @@
+"""The SSH server: its host key, what it offers, and where each kind of request goes."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+from asyncssh.stream import SSHTCPStreamSession
+
+from corral.gateway import sessions
+from corral.gateway.guest import Guest
+from corral.gateway.sftp import TaskFiles
+from corral.model.errors import Refusal
+
+# OpenSSH would pick ChaCha20, which takes asyncssh several times as long.
+_CIPHERS = ["aes128-gcm@openssh.com", "aes256-gcm@openssh.com"]
+
+
+class SshServer:
+    def __init__(self, key_file: Path) -> None:
+        """Blocks on the disk."""
+        logging.getLogger("asyncssh").setLevel(logging.WARNING)  # it would log every command
+        self._key = _host_key(key_file)
+        self._connections: set[asyncio.Task[None]] = set()
+
+    def serve(self, link: socket.socket, guest: Guest) -> None:
+        """Speak SSH on a connected socket, until its other end closes."""
+        self._connections.add(task := asyncio.create_task(self._serve(link, guest)))
+        task.add_done_callback(self._connections.discard)
+
+    async def _serve(self, link: socket.socket, guest: Guest) -> None:
+        with suppress(asyncssh.Error, OSError):
+            connection = await asyncssh.run_server(
+                link,
+                config=None,
+                server_factory=partial(_Policy, guest),
+                server_host_keys=[self._key],
+                process_factory=partial(sessions.run, guest),
+                sftp_factory=partial(TaskFiles, guest=guest),
+                encoding=None,
+                encryption_algs=_CIPHERS,
+                compression_algs=["none"],
+                line_editor=False,
+                agent_forwarding=False,
+                x11_forwarding=False,
+                gss_host=None,
+            )
+            await connection.wait_closed()
+
+
+class _Policy(asyncssh.SSHServer):
+    """What is not allowed here, asyncssh refuses: above all, listening and connecting on the server's own machine."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+
+    def begin_auth(self, username: str) -> bool:
+        return False
+
+    def connection_requested(self, dest_host: str, dest_port: int, orig_host: str, orig_port: int) -> Any:
+        return self._tunnel(dest_host, dest_port)
+
+    async def _tunnel(self, host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:
+        try:
+            channel = await self._guest.connect(host, port)
+        except Refusal as refusal:
+            raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, str(refusal)) from None
+        return SSHTCPStreamSession[bytes](partial(sessions.tunnel, channel))
+
+
+def _host_key(path: Path) -> asyncssh.SSHKey:
+    try:
+        return asyncssh.read_private_key(path)
+    except FileNotFoundError:
+        key, draft = asyncssh.generate_private_key("ssh-ed25519"), path.with_suffix(".new")
+    except (OSError, asyncssh.KeyImportError) as error:
+        raise Refusal(f"{path} is not a usable SSH host key: {error}. Remove it to get a new one.") from None
+    draft.touch(0o600)
+    draft.write_bytes(key.export_private_key())
+    draft.replace(path)
+    return key
