@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
 from corral import __version__
-from corral.api import belonging_routes, cluster_routes, job_routes
+from corral.api import belonging_routes, cluster_routes, job_routes, stream_routes
 from corral.api.answers import answer_errors, schema_of
 from corral.api.gate import Gate, Owner
 from corral.service.services import Services
@@ -17,7 +17,9 @@ OPENAPI = f"{replies.API}/openapi.json"
 USUAL_OPENAPI = "/openapi.json"  # where tools look first
 
 
-def create_application(services: Services, owner: Owner, describe: Callable[[], replies.Server]) -> ASGIApp:
+def create_application(
+    services: Services, owner: Owner, describe: Callable[[], replies.Server], open_ssh: stream_routes.OpenSsh
+) -> ASGIApp:
     app = FastAPI(
         title="Corral",
         version=__version__,
@@ -30,6 +32,7 @@ def create_application(services: Services, owner: Owner, describe: Callable[[], 
     router = APIRouter(prefix=replies.API, responses={"4XX": error, "5XX": error})
     job_routes.add_job_routes(router, services.jobs, owner)
     job_routes.add_output_routes(router, services.jobs, services.output)
+    stream_routes.add_stream_route(router, services.access, open_ssh, owner)
     cluster_routes.add_cluster_routes(router, services.cluster, describe)
     belonging_routes.add_belonging_routes(router, services.belongings, owner)
     app.include_router(router)

@@ -3,8 +3,9 @@
 import hmac
 import socket
 import struct
-from asyncio import Transport
+from asyncio import BaseTransport, Protocol, Transport
 from dataclasses import dataclass, field
+from typing import Any
 
 from fastapi import Response
 from starlette.datastructures import Headers
@@ -32,10 +33,22 @@ class PeerProtocol(H11Protocol):
 
     def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        link = transport.get_extra_info("socket")
-        if link.family == socket.AF_UNIX:
-            _, uid, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            self.client = (_UNIX_PEER, uid)
+        self.client = unix_peer(transport) or self.client
+
+
+def websocket_protocol(**arguments: Any) -> Protocol:
+    """Stands in for the class, so that an idle server does not hold its library."""
+    from corral.api.websocket_protocol import PeerWebSocketProtocol
+
+    return PeerWebSocketProtocol(**arguments)
+
+
+def unix_peer(transport: BaseTransport) -> tuple[str, int] | None:
+    link = transport.get_extra_info("socket")
+    if link.family != socket.AF_UNIX:
+        return None
+    _, uid, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return _UNIX_PEER, uid
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +65,8 @@ class Gate:
         if scope["path"] not in self.public_paths and not self._is_owner(scope, headers):
             message = "The token is missing or wrong. Set CORRAL_TOKEN to what `corral server token` prints."
             return error(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+        if scope["type"] == "websocket" and _from_another_site(headers):
+            return error(403, "forbidden", "A page of another site may not open a stream.")
         if "transfer-encoding" in headers:
             return error(411, "invalid_request", "Send the body with a Content-Length.")
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
@@ -65,3 +80,9 @@ class Gate:
             return True
         scheme, _, token = headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode(), self.owner.token.encode())
+
+
+def _from_another_site(headers: Headers) -> bool:
+    """Browsers let any page open a WebSocket to any host, and only say where the page came from."""
+    origin = headers.get("origin")
+    return origin is not None and origin.lower().partition("://")[2] != headers.get("host", "").lower()

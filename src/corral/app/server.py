@@ -15,14 +15,15 @@ import uvicorn
 
 from corral import __version__
 from corral.api.application import create_application
-from corral.api.gate import Owner, PeerProtocol
+from corral.api.gate import Owner, PeerProtocol, websocket_protocol
 from corral.app.assembly import assemble
 from corral.app.settings_file import SettingsFile
+from corral.gateway.door import SshDoor
 from corral.model.errors import Refusal
 from corral.service.jobs import JobService
 from corral.store.database import open_database
 from corral.store.writer import Writer
-from corral.wire import replies
+from corral.wire import replies, streams
 from corral.wire.home import Home
 
 log = logging.getLogger(__name__)
@@ -46,9 +47,12 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
             )
 
         config = uvicorn.Config(
-            create_application(services, _owner(token), describe),
+            create_application(services, _owner(token), describe, SshDoor(services.access, Path(home.ssh_key)).open),
             http=PeerProtocol,
-            ws="none",
+            ws=websocket_protocol,  # type: ignore[arg-type]
+            ws_max_size=streams.MAX_MESSAGE,
+            ws_per_message_deflate=False,
+            ws_ping_timeout=None,  # a client that is paused with Ctrl-Z keeps its stream
             lifespan="off",
             interface="asgi3",
             proxy_headers=False,
