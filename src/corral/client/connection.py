@@ -12,6 +12,7 @@ from corral.wire.replies import API
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from socket import socket
     from typing import Any
 
     from corral.client.endpoints import Personal, Remote
@@ -73,13 +74,33 @@ class Connection:
             raise self._stranger("something that is not HTTP") from None
         if response.status < 300:
             return response
+        raise self._refusal(response)
+
+    def upgrade(self, path: str, headers: dict[str, str], proof: bytes, outage: Outage) -> socket:
+        """One try at a WebSocket, as in `open`. `proof` is the `Sec-WebSocket-Accept` that must come back."""
+        link = self.endpoint.connect(outage.since)
+        try:
+            link.settimeout(min(SILENCE, outage.patience + 3))
+            with http.upgrade(link, self.endpoint.prefix + API + path, self.endpoint.headers | headers) as response:
+                if response.status >= 300:
+                    raise self._refusal(response)
+                if response.status != 101 or response.headers.get(b"sec-websocket-accept") != proof:
+                    raise self._stranger("no WebSocket")
+        except BaseException as error:
+            link.close()
+            if isinstance(error, http.NotHttp):
+                raise self._stranger("something that is not HTTP") from None
+            raise
+        return link
+
+    def _refusal(self, response: http.Response) -> Exception:
         with response:
             if response.status in (502, 503, 504):
-                raise ConnectionError(f"it answers with HTTP status {response.status}")
+                return ConnectionError(f"it answers with HTTP status {response.status}")
             error = self._json(response)
         if not isinstance(error, dict) or "message" not in error:
-            raise self._stranger(f"HTTP status {response.status}")
-        raise {404: NotFound, 500: CorralError}.get(response.status, Refused)(error["message"])
+            return self._stranger(f"HTTP status {response.status}")
+        return {404: NotFound, 500: CorralError}.get(response.status, Refused)(error["message"])
 
     def _json(self, response: http.Response) -> Any:
         try:

@@ -15,6 +15,7 @@ class Personal:
 
     def __init__(self, home: Home, autostart: bool) -> None:
         self.home, self.headers = home, {"Host": "localhost"}
+        self.variables = {"CORRAL_URL": "", "CORRAL_HOME": home.path}  # lead another process to the same server
         self._autostart = autostart
 
     def __str__(self) -> str:
@@ -66,6 +67,7 @@ class Remote:
             raise Refused(f"{url!r} is not a server's URL. Write it like http://127.0.0.1:8080.") from None
         self.prefix, self.headers = parts.path.rstrip("/"), {"Host": parts.netloc.rpartition("@")[2]}
         self._url, self._tls, self._reached = f"{parts.scheme}://{self.headers['Host']}", parts.scheme == "https", False
+        self.variables = {"CORRAL_URL": self._url + self.prefix}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):
                 raise Refused("The token holds characters that no token has. Copy it again.")

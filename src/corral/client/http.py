@@ -21,6 +21,18 @@ def exchange(link: socket.socket, method: str, target: str, headers: dict[str, s
             raise
 
 
+def upgrade(link: socket.socket, target: str, headers: dict[str, str]) -> "Response":
+    """Ask for another protocol. The socket stays the caller's."""
+    lines = [f"GET {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+    link.sendall("\r\n".join([*lines, "", ""]).encode())
+    stream = link.makefile("rb", 1)  # reads nothing past the head
+    try:
+        return Response(stream)
+    except BaseException:
+        stream.close()
+        raise
+
+
 class NotHttp(Exception):
     pass
 
@@ -34,11 +46,11 @@ class Response(io.RawIOBase):
         if len(words) < 2 or not words[0].startswith(b"HTTP/") or not words[1].isdigit():
             raise NotHttp
         self.status = int(words[1])
-        headers = {}
+        self.headers = headers = dict[bytes, bytes]()
         while line := self._line():
-            name, _, value = line.lower().partition(b":")
-            headers[name] = value.strip()
-        self._chunked = headers.get(b"transfer-encoding") == b"chunked"
+            name, _, value = line.partition(b":")
+            headers[name.lower()] = value.strip()
+        self._chunked = headers.get(b"transfer-encoding", b"").lower() == b"chunked"
         length = headers.get(b"content-length", b"")
         self._left = 0 if self._chunked else int(length) if length.isdigit() else None
 

@@ -1,0 +1,62 @@
+"""A local file or folder as a tar archive, piece by piece."""
+
+import os
+import stat
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+
+from corral.client.errors import CorralError
+
+PIECE = 2**18
+END = bytes(2 * tarfile.BLOCKSIZE)
+Entry = tuple[str, str, os.stat_result]  # its path, its name in the archive, and what it is
+
+
+def walk(source: str, name: str, leave_out: str) -> Iterator[Entry]:
+    """Parents come first. Only `source` itself is followed if it is a link."""
+    pending = [(source, name)]
+    while pending:
+        path, member = pending.pop()
+        status = os.stat(path, follow_symlinks=member == name)
+        yield path, member, status
+        if stat.S_ISDIR(status.st_mode):
+            children = sorted((child for child in os.listdir(path) if child != leave_out), reverse=True)
+            pending += ((os.path.join(path, child), f"{member}/{child}") for child in children)
+
+
+def pack(entries: Iterable[Entry], count: Callable[[int], None], skip: Callable[[str], None]) -> Iterator[bytes]:
+    """The members, without the archive's end. `count` hears of bytes, and `skip` of devices and pipes."""
+    read_only: list[bytes] = []
+    for path, name, status in entries:
+        if stat.S_ISDIR(status.st_mode):
+            yield header(name, tarfile.DIRTYPE, status.st_mode | 0o700, status.st_mtime)
+            if ~status.st_mode & 0o700:  # busybox sets a folder's mode at once, and then could not fill it
+                read_only.append(header(name, tarfile.DIRTYPE, status.st_mode, status.st_mtime))
+        elif stat.S_ISLNK(status.st_mode):
+            yield header(name, tarfile.SYMTYPE, status.st_mode, status.st_mtime, link=os.readlink(path))
+        elif stat.S_ISREG(status.st_mode):
+            yield header(name, tarfile.REGTYPE, status.st_mode, status.st_mtime, status.st_size)
+            yield from _content(path, status.st_size, count)
+        else:
+            skip(path)
+    yield from reversed(read_only)
+
+
+def header(
+    name: str, kind: bytes = tarfile.REGTYPE, mode: int = 0o600, mtime: float = 0, size: int = 0, link: str = ""
+) -> bytes:
+    info = tarfile.TarInfo(name)
+    info.type, info.mode, info.mtime, info.size, info.linkname = kind, mode & 0o777, max(0, int(mtime)), size, link
+    return info.tobuf(tarfile.GNU_FORMAT)  # its names are plain bytes, and busybox reads it
+
+
+def _content(path: str, size: int, count: Callable[[int], None]) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as file:
+        left = size
+        while left:
+            if not (data := file.read(min(left, PIECE))):
+                raise CorralError(f"{path} shrank while it was copied. Try again.")
+            left -= len(data)
+            count(len(data))
+            yield data
+    yield bytes(-size % tarfile.BLOCKSIZE)
