@@ -14,7 +14,9 @@ def complete() -> None:
     """Answers the shell, and ends the process."""
     completers = {
         **dict.fromkeys(("job", "jobs", "after"), _jobs),
-        **dict.fromkeys(("file", "files", "trace", "config", "out", "html", "from_file"), FilesCompleter()),
+        **dict.fromkeys(
+            ("file", "files", "trace", "config", "out", "html", "from_file", "source", "target"), FilesCompleter()
+        ),
         "state": lambda **_: STATES,
     }
     root = argparse.ArgumentParser(prog="corral")

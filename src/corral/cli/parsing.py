@@ -21,6 +21,11 @@ COMMANDS = {  # name -> (its module, what it does)
     "why": ("inspecting", "Say why a job waits, until when, and what would start it sooner"),
     "logs": ("following", "Print a job's output"),
     "wait": ("following", "Wait for jobs to end, and exit with their code"),
+    "exec": ("entering", "Run a shell or a program inside a job"),
+    "attach": ("attaching", "Return to the terminal of a job started with -it"),
+    "ssh": ("ssh", "Enter a job with SSH, or print the entry for ssh, scp, rsync and VS Code"),
+    "cp": ("copying", "Copy files and folders to or from a job"),
+    "forward": ("forwarding", "Reach a job's ports from this machine"),
     "stop": ("controlling", "End jobs with all their processes"),
     "suspend": ("controlling", "Pause running jobs, or hold waiting ones"),
     "resume": ("controlling", "Let suspended jobs go on"),
@@ -100,13 +105,14 @@ def parse(name: str, command: Command, words: list[str]) -> argparse.Namespace:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     args, extra = parser.parse_known_args(words)
     if flag := next((word.partition("=")[0] for word in extra if word.startswith("-") and word != "-"), None):
-        hint = _hint(flag, parser._option_string_actions)
-        if takes_program and program is None and (not hint or not all(map(os.path.exists, args.files))):
+        hint, files = _hint(flag, parser._option_string_actions), getattr(args, "files", extra)
+        if takes_program and program is None and (not hint or not all(map(os.path.exists, files))):
             hint = " If it is meant for your program, put -- before the program."
         raise Refused(f"{parser.prog} has no option {flag}.{hint} See: {parser.prog} --help")
     if extra:  # argparse stops collecting a list at the first option
-        if not (plural := next((key for key in ("files", "jobs", "addresses") if hasattr(args, key)), None)):
-            parser.error(f"{extra[0]!r} is one argument too many")
+        if not (plural := next((key for key in ("files", "jobs", "addresses", "ports") if hasattr(args, key)), None)):
+            hint = ". Put -- before a program" * takes_program
+            parser.error(f"{extra[0]!r} is one argument too many{hint}")
         setattr(args, plural, [*getattr(args, plural), *extra])
     if program:
         args.command = program

@@ -64,6 +64,12 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="say when it would start, and submit nothing")
 
 
+def _declare_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-i", "--interactive", action="store_true", help="pass standard input on")
+    parser.add_argument("-t", "--tty", dest="terminal", action="store_true", help="give the job a terminal")
+    _declare(parser)
+
+
 def _options(verb: str, args: argparse.Namespace) -> Options:
     if bool(args.files) == bool(args.command):
         raise Refused(f"corral {verb} needs either a job file, or -- and a command. See: corral {verb} --help")
@@ -119,7 +125,12 @@ def _run(args: argparse.Namespace) -> int:
     from corral.cli.following import conclude, stream
     from corral.cli.printer import Printer
 
-    options = _options("run", args)
+    options: Options = {}
+    if attached := args.interactive or args.terminal:
+        from corral.cli import attaching
+
+        options = attaching.prepare(args)
+    options |= _options("run", args)
     if args.dry_run:
         return _dry_run(args, options)
     client = connect()
@@ -127,6 +138,10 @@ def _run(args: argparse.Namespace) -> int:
     (job,) = _send(client, args, options, max_jobs=1)
     say(f"Job {job.ref} is submitted.")
     interrupt.aim_at(job)
+    if attached:
+        code = attaching.accompany(client, job, args.interactive, args.terminal)
+        interrupt.see_through()
+        return 130 if interrupt.happened else code
     try:
         ended = stream(client.output(job, follow=True, first_attempt=1), Printer({"stdout": 1, "stderr": 2}))
     except BrokenPipeError:
@@ -184,13 +199,14 @@ class _StopOnInterrupt:
 
 RUN = Command(
     _run,
-    _declare,
+    _declare_run,
     """
     corral run -- python train.py --epochs 3
     corral run --replicas 2 --gpus 4 -- torchrun train.py
+    corral run -it --gpus 1    # a shell
     corral run --no-image openpai-job.yaml
     """,
-    usage="[OPTIONS] FILE | -- COMMAND...",
+    usage="[-it] [OPTIONS] FILE | -- COMMAND...",
 )
 SUBMIT = Command(
     _submit,

@@ -7,6 +7,7 @@ import os
 import time
 
 from corral.client import submission
+from corral.client.access import Access
 from corral.client.connection import FOREVER, Connection, Outage
 from corral.client.endpoints import Personal, Remote
 from corral.client.errors import Refused, Unreachable
@@ -41,7 +42,7 @@ _PAGE = 1000
 _LONG_POLL = 30.0
 
 
-class Client:
+class Client(Access):
     """Talks to the server at `url` or `CORRAL_URL`, or else to the personal server, which it starts if need be.
 
     A job is named by a `Job`, its number, `"7[3]"` for an array element, or its name if no other job has it.
