@@ -20,6 +20,7 @@ def task(site, request):
 def test_a_tree_goes_there_and_back_unchanged(site, task):
     (job, folder), tree = task, plant_tree(site.folder / "tree")
     (tree / "deep").chmod(0o555)
+    (tree / "nothing").chmod(0o666)
     site.out("cp", "tree", f"{job}:")
     site.out("cp", f"{job}:tree", "back", env=through_url(site))
     assert snapshot(tree) == snapshot(folder / "tree") == snapshot(site.folder / "back")

@@ -72,8 +72,9 @@ check "$3" "$target"
 draft=$beside/$4
 trap 'trap "" HUP TERM PIPE; chmod -R u+rwx "$draft" 2>/dev/null; rm -rf "$draft"' EXIT
 trap 'exit 2' HUP INT TERM PIPE
-mkdir -m 700 "$draft" && (cd -P "$draft" && exec tar -xpof -) || exit 2
+mkdir -m 700 "$draft" && (cd -P "$draft" && umask 0 && exec tar -xpof -) || exit 2
 [ -e "$draft/whole" ] || fail "The copy was cut short."
+(cd -P "$draft" && . ./whole) || exit 2
 move "$draft/item" "$target"
 """
 )

@@ -75,7 +75,7 @@ def upload(spawn: Spawn, source: str, target: str, on_progress: OnProgress | Non
             if len(gathered) >= packing.PIECE:
                 yield bytes(gathered)
                 gathered.clear()
-        yield bytes(gathered) + packing.header("whole") + packing.END
+        yield bytes(gathered)
 
     try:
         mode = os.stat(source).st_mode

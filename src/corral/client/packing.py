@@ -1,6 +1,7 @@
 """A local file or folder as a tar archive, piece by piece."""
 
 import os
+import shlex
 import stat
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from corral.client.errors import CorralError
 
 PIECE = 2**18
-END = bytes(2 * tarfile.BLOCKSIZE)
 Entry = tuple[str, str, os.stat_result]  # its path, its name in the archive, and what it is
 
 
@@ -25,24 +25,28 @@ def walk(source: str, name: str, leave_out: str) -> Iterator[Entry]:
 
 
 def pack(entries: Iterable[Entry], count: Callable[[int], None], skip: Callable[[str], None]) -> Iterator[bytes]:
-    """The members, without the archive's end. `count` hears of bytes, and `skip` of devices and pipes."""
-    read_only: list[bytes] = []
+    """The last member, "whole", is sh code that sets the modes of read-only folders, which busybox could not fill.
+
+    `count` hears of bytes, and `skip` of devices and pipes.
+    """
+    read_only: list[str] = []
     for path, name, status in entries:
         if stat.S_ISDIR(status.st_mode):
-            yield header(name, tarfile.DIRTYPE, status.st_mode | 0o700, status.st_mtime)
-            if ~status.st_mode & 0o700:  # busybox sets a folder's mode at once, and then could not fill it
-                read_only.append(header(name, tarfile.DIRTYPE, status.st_mode, status.st_mtime))
+            yield _header(name, tarfile.DIRTYPE, status.st_mode | 0o700, status.st_mtime)
+            if ~status.st_mode & 0o700:
+                read_only.append(f"chmod {status.st_mode & 0o777:o} {shlex.quote(name)}\n")
         elif stat.S_ISLNK(status.st_mode):
-            yield header(name, tarfile.SYMTYPE, status.st_mode, status.st_mtime, link=os.readlink(path))
+            yield _header(name, tarfile.SYMTYPE, status.st_mode, status.st_mtime, link=os.readlink(path))
         elif stat.S_ISREG(status.st_mode):
-            yield header(name, tarfile.REGTYPE, status.st_mode, status.st_mtime, status.st_size)
+            yield _header(name, tarfile.REGTYPE, status.st_mode, status.st_mtime, status.st_size)
             yield from _content(path, status.st_size, count)
         else:
             skip(path)
-    yield from reversed(read_only)
+    code = os.fsencode("".join(reversed(read_only)))
+    yield _header("whole", size=len(code)) + code + bytes(-len(code) % tarfile.BLOCKSIZE + 2 * tarfile.BLOCKSIZE)
 
 
-def header(
+def _header(
     name: str, kind: bytes = tarfile.REGTYPE, mode: int = 0o600, mtime: float = 0, size: int = 0, link: str = ""
 ) -> bytes:
     info = tarfile.TarInfo(name)
