@@ -14,6 +14,8 @@ from tests.harness import CORRAL, need
 ODD_NAMES = ["two words", "-rf", "-", "*", "it's", 'a"b', "$(touch bad)", "a\nb", "end\n", "back\\new", "é", "%s%b"]
 ODD_NAMES += [os.fsdecode(b"\xff\x81\x88"), "..dots", ".hidden", "n" * 200]
 
+BARE = {"PATH": os.defpath}  # as under an editor, which knows nothing of Corral
+
 # Answers only after the end of the input, so a connection that cannot be half closed gets nothing.
 REVERSER = """
 import os, socketserver
@@ -25,6 +27,16 @@ server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Reverse)
 print(server.server_address[1], file=open("port", "w"), flush=True)
 server.serve_forever()
 """
+
+
+def openssh(site, program, *words, check=True, **options):
+    if not (config := site.folder / "config").exists():
+        config.write_text(site.out("ssh", "--config"))
+    flags = ["-e", f"ssh -F {config}"] if program == "rsync" else ["-F", config]
+    options = {"env": BARE, "cwd": site.folder, "capture_output": True, "timeout": 120, "input": b""} | options
+    done = subprocess.run([shutil.which(program), *flags, *words], **options)
+    assert not check or (done.returncode, done.stderr) == (0, b"")
+    return done
 
 
 def exchange(port, data):

@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from tests.containers import PASSWORD, USER, Yard
-from tests.harness import free_port, gate, until
+from tests.harness import free_port, gate, need, until
+from tests.inside import Pty, exchange, openssh, plant_tree, snapshot, use_as_a_terminal
 
 BOX = ("--image", "localhost/box")
 
@@ -156,6 +157,57 @@ def test_a_container_goes_when_its_supervisor_is_killed(site, yard):
     (supervisor,) = launcher.children()
     os.kill(supervisor.pid, signal.SIGKILL)
     assert site.client.wait(job).diagnosis.code == "lost"
+
+
+def test_a_failed_container_is_kept_with_its_own_files_through_a_restart_of_the_server(site, yard):
+    job = site.submit(
+        "echo precious >/left; (sleep 0.2; echo late; exec sleep 600) & exit 3", *BOX, "--debug", "--env=A=b"
+    )
+    assert site.run("wait", job).returncode == 3
+    assert site.out("logs", job).startswith("late\ncorral: ---")
+    yard.kill_server()
+    yard.start_server()
+    done = site.run(
+        "exec", "-i", job, "--", "sh", "-c", 'cat /left -; echo "$A $PWD"; pidof sleep >&2; exit 4', input="in\n"
+    )
+    assert (done.returncode, done.stdout, done.stderr.strip().isdigit()) == (
+        4,
+        f"precious\nin\nb {site.folder}\n",
+        True,
+    )
+    site.out("stop", job)
+    assert site.reaches(job, "failed").exit_code == 3
+
+
+@pytest.mark.parametrize("way", ["run", "exec", "ssh"])
+def test_a_container_has_a_real_terminal(site, way):
+    need("ssh")
+    words = ["-it", *BOX] if way == "run" else ["-it"] * (way == "exec") + [site.submit("sleep 600", *BOX)]
+    with Pty(site, way, *words) as pty:
+        pty.shows("# ")
+        use_as_a_terminal(pty)
+
+
+def test_a_visitor_who_goes_leaves_no_process_in_the_container(site):
+    job = site.submit("sleep 600", *BOX)
+    visitor = site.spawn("exec", job, "--", "sh", "-c", "echo >ready; tail -f /dev/null")
+    site.lines("ready")
+    visitor.kill()
+    until(lambda: site.run("exec", job, "--", "pidof", "tail").returncode == 1)
+
+
+def test_files_and_ports_pass_into_a_container_that_has_no_sshd(site, tmp_path):
+    need("ssh")
+    job = site.submit("echo $CORRAL_PORT >port; while :; do echo served | nc -l -p $CORRAL_PORT; done", *BOX)
+    tree = plant_tree(tmp_path / "tree")
+    site.out("cp", str(tree), f"{job}:/copy")
+    site.out("cp", f"{job}:/copy", str(tmp_path / "back"))
+    assert snapshot(tmp_path / "back") == snapshot(tree)
+    openssh(site, "scp", tree / "deep/er/bytes", f"corral-{job}:/sent")
+    openssh(site, "sftp", "-qb-", f"corral-{job}", input=f"get /sent {tmp_path}/got".encode())
+    assert (tmp_path / "got").read_bytes() == (tree / "deep/er/bytes").read_bytes()
+    with site.client.forward(job, int(site.lines("port")[0])) as forward:
+        assert exchange(forward.port, b"") == b"served\n"
 
 
 def test_the_doctor_finds_the_engine(site, yard):

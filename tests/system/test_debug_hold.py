@@ -1,9 +1,21 @@
 import os
 import signal
+import sys
 
 import pytest
 
-from tests.harness import CLUSTER, alive, gate, until
+from tests.harness import CLUSTER, alive, gate, need, until
+from tests.inside import openssh
+
+TRAIN = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+cached = os.path.exists(cache := os.environ["CORRAL_SCRATCH"] + "/data.pt")
+torch.save(data := torch.load(cache) if cached else torch.rand(8, 4), cache)
+torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 1))(data).sum().backward()
+print("data from scratch:", cached)
+dist.destroy_process_group()
+"""
 
 
 def test_a_failed_job_stays_with_its_gpus_files_and_daemons_until_it_is_stopped(site):
@@ -30,6 +42,21 @@ def test_a_failed_job_stays_with_its_gpus_files_and_daemons_until_it_is_stopped(
     site.out("stop", job.ref)
     assert (site.run("wait", job.ref).returncode, site.client.job(job).state) == (3, "failed")
     assert (os.path.exists(scratch), alive(pid), site.client.nodes()[0].free_gpus) == (False, False, 4)
+
+
+def test_a_pytorch_job_fails_is_entered_by_ssh_mended_and_run_again_in_place(site):
+    need("torch", module=True)
+    need("ssh")
+    site.write("train.py", TRAIN)
+    job = site.client.wait(
+        site.out("submit", "--debug", "--", sys.executable, "-m", "torch.distributed.run", "train.py").strip()
+    )
+    assert (job.state, job.diagnosis.code) == ("debugging", "user_error")
+    assert "shapes cannot be multiplied" in job.diagnosis.evidence
+    again = openssh(
+        site, "ssh", f"corral-{job.ref}", "sed -i 's/Linear(3/Linear(4/' train.py && torchrun train.py", check=False
+    )
+    assert (again.returncode, again.stdout) == (0, b"data from scratch: True\n")
 
 
 def test_a_debug_job_that_succeeds_just_ends(site):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import random
-import shutil
 import socket
 import stat
 import subprocess
@@ -15,11 +14,13 @@ import pytest
 
 from tests.harness import BIN, CORRAL, alive, need, until
 from tests.inside import (
+    BARE,
     ODD_NAMES,
     REVERSER,
     Pty,
     exchange,
     idle_job,
+    openssh,
     plant_tree,
     snapshot,
     through_url,
@@ -27,7 +28,6 @@ from tests.inside import (
 )
 
 BYTES = random.Random(0).randbytes(9 * 2**20 + 1)
-BARE = {"PATH": os.defpath}  # as under an editor, which knows nothing of Corral
 
 
 @pytest.fixture(autouse=True)
@@ -38,16 +38,6 @@ def _openssh():
 @pytest.fixture(params=["coreutils", "busybox"])
 def task(site, request):
     return idle_job(site, request.param)
-
-
-def openssh(site, program, *words, check=True, **options):
-    if not (config := site.folder / "config").exists():
-        config.write_text(site.out("ssh", "--config"))
-    flags = ["-e", f"ssh -F {config}"] if program == "rsync" else ["-F", config]
-    options = {"env": BARE, "cwd": site.folder, "capture_output": True, "timeout": 120, "input": b""} | options
-    done = subprocess.run([shutil.which(program), *flags, *words], **options)
-    assert not check or (done.returncode, done.stderr) == (0, b"")
-    return done
 
 
 @pytest.mark.parametrize("has_ssh", [True, False])
