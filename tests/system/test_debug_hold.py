@@ -162,3 +162,22 @@ def test_a_held_job_whose_supervisor_is_killed_keeps_its_own_cause(site):
     os.kill(int(site.lines("pid")[0]), signal.SIGKILL)
     ended = site.reaches(job, "failed")
     assert (ended.exit_code, ended.attempt, ended.diagnosis.code) == (8, 1, "user_error")
+    assert "hold ended early: its supervisor was killed" in ended.diagnosis.message
+
+
+def test_the_banner_is_not_taken_for_the_programs_last_words(site):
+    script = "echo 'E cuda_driver.cc:397] failed call to cuInit: CUDA_ERROR_NO_DEVICE'; exit 1"
+    plain, held = (site.client.wait(site.submit(script, *flags)).diagnosis for flags in ([], ["--debug"]))
+    assert (held, held.code) == (plain, "cuda_init")
+
+
+def test_what_happened_while_the_server_was_down_is_heard_in_its_order(make_site):
+    site = make_site()
+    script = f"echo $$ >pid$RANK; [ $RANK = 1 ] && exec sleep 600; {gate('go')}; exit 5"
+    job = site.submit(script, "--debug", "--replicas", "2", "--time", "4s")
+    (peer,) = site.lines("pid1")
+    site.kill_server()
+    site.write("go")
+    until(lambda: not alive(peer))
+    held = site.client.job(job)
+    assert (held.state, held.exit_code, held.diagnosis.task) == ("debugging", 5, "main.0")

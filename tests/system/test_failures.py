@@ -103,3 +103,9 @@ def test_the_advice_on_cuinit_knows_that_no_gpu_was_asked_for(site):
         site.submit("echo 'E cuda_driver.cc:397] failed call to cuInit: CUDA_ERROR_NO_DEVICE'; exit 1")
     )
     assert (job.diagnosis.code, "--gpus" in job.diagnosis.advice) == ("cuda_init", True)
+
+
+def test_outside_a_gang_only_the_lost_task_runs_again(site):
+    script = f"echo $CORRAL_INDEX >>runs; if [ $CORRAL_INDEX = 1 ] && mkdir lost; then kill -9 $PPID; {gate('no')}; fi"
+    site.out("run", site.write("job.yaml", f"gang: false\nreplicas: 2\nrun: |\n  {script}"))
+    assert sorted(site.lines("runs")) == ["0", "1", "1"]

@@ -111,7 +111,7 @@ def test_a_message_outlasts_a_dead_mail_server_and_a_killed_corral(make_site, ma
     site = make_site(mailbox.settings())
     site.out("run", "--name", "x", "--notify", "ada@lab.test", "--", "true")
     until(lambda: [one for one in site.client.notifications().unsent if one.failure])
-    assert "ada@lab.test" in site.out("notify")
+    assert "Connection error" in site.out("notify")
     site.kill_server()
     mailbox.open()
     site.out("server", "start")
@@ -138,10 +138,16 @@ def test_the_admins_list_decides_where_messages_may_go(make_site, mailbox, hook)
     site.out("notify", "test")
     assert (mailbox.subjects(1), len(hook.posts)) == (["Corral: a test"], 1)
     site.out("notify", "set", f"{hook.url}/moved")
-    assert site.run("notify", "test").returncode == 1
+    assert "307" in site.run("notify", "test").stderr
     assert [path for path, _ in hook.posts] == ["/token", "/moved"]
     site.out("notify", "off")
     assert "not where" in site.refused("submit", "--notify-on", "end", "--", "true")
+
+
+def test_turning_them_off_drops_what_waits(site):
+    site.out("run", "--notify", f"json://127.0.0.1:{free_port()}", "--", "true")
+    until(lambda: [one for one in site.client.notifications().unsent if one.failure])
+    assert site.client.set_notifications([]).unsent == []
 
 
 def test_mail_is_refused_where_no_mail_server_is_set(site):

@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from tests.harness import gate
+
 
 def test_a_stored_secret_reaches_the_job_and_nothing_else(site):
     site.out("secret", "set", "TOKEN", input="s3cret-value\n")
@@ -19,6 +21,18 @@ def test_a_file_as_windows_saves_it_gives_the_same_value(site, encoding):
     (site.folder / "token").write_bytes("välue\r\n".encode(encoding))
     site.out("secret", "set", "SAVED", "--from-file", "token")
     assert site.out("run", "--secret", "SAVED", "--", "sh", "-c", 'printf %s "$SAVED"') == "välue"
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_diagnosis_holds_no_secret_that_is_quoted_or_has_changed_since(site, changed):
+    site.client.set_secret("KEY", "first line\nback\\slash")
+    job = site.submit(f"{gate('go')}; python -c 'import os; os.environ[os.environ[\"KEY\"]]'", "--secret", "KEY")
+    site.reaches(job, "running")
+    if changed:
+        site.client.set_secret("KEY", "another")
+    site.write("go")
+    found = site.client.wait(job).diagnosis
+    assert (found.evidence, "first" in found.message) == (None if changed else "KeyError: '***'", False)
 
 
 def test_a_job_whose_secret_was_removed_while_it_waited_says_so(site):

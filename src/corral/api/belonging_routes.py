@@ -45,7 +45,7 @@ def add_belonging_routes(router: APIRouter, service: BelongingsService, owner: O
 
     @router.put("/notifications", response_model=settings)
     async def set_notifications(body: NotificationsBody) -> Response:
-        """For all the caller's jobs that name no addresses of their own. An empty list turns them off."""
+        """For all the caller's jobs that name no addresses of their own. An empty list also drops the unsent."""
         await service.subscribe(caller, body.to, body.on)
         return notifications(await service.unsent(caller))
 

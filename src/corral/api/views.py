@@ -43,6 +43,8 @@ def why(service: JobService, job: Job, prospect: Prospect | None) -> replies.Why
     message = f"It does not wait: it {'has' if job.state.final else 'is'} {job.state}." + (
         f" {cause.message}" if cause else ""
     )
+    if job.state == "starting" and (image := next((role.image for role in job.spec.roles if role.image), None)):
+        message += f" The image {image} may have to be pulled. For the progress: corral logs -f {job.id.in_shell}"
     reason = replies.Reason(code=job.state.value, brief=job.state.value, message=message)
     return replies.Why(reason=reason, starts_in_s=None, starts_at=None, basis=None, suggestions=[])
 
@@ -213,7 +215,7 @@ def _diagnosis(service: JobService, job: Job, outcome: Outcome | None) -> replie
 
 
 def mebibytes(size: int | None) -> int | None:
-    return None if size is None else math.ceil(size / MIB)
+    return None if size is None else max(1, round(size / MIB))
 
 
 def _amounts(resources: Resources) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from corral.cli.terminal import connect, say
 from corral.client import Refused
 from corral.client.submission import file_label, read_input
 from corral.documents import Unreadable, decode
+from corral.model.errors import quoted
 
 _LISTING = ("ls", "list", "show")
 
@@ -44,6 +45,8 @@ def _secret(args: argparse.Namespace) -> int:
     elif args.json:
         print_json([one.to_json() for one in secrets])
     else:
+        if args.name:
+            raise Refused(f"You have no secret {quoted(args.name)}.")
         say("No secrets. Store one with: corral secret set NAME")
     return 0
 

@@ -54,7 +54,7 @@ def _settings(report: Report) -> Settings:
         container_engine=file.container_engine,
         scratch=file.scratch,
         cgroup=file.cgroup,
-        notifications=_notifications(file.notifications),
+        notifications=_notifications(report, file.notifications),
     )
 
 
@@ -65,8 +65,10 @@ def _rule(report: Report, path: Path, rule: RuleSection) -> SiteRule:
     return SiteRule(rule.code, rule.message, rule.advice, rule.pattern, rule.exit_code, Blame(rule.blame))
 
 
-def _notifications(section: NotificationSection) -> NotificationSettings:
+def _notifications(report: Report, section: NotificationSection) -> NotificationSettings:
     mail = section.email
+    if mail and mail.password and not mail.username:
+        report.error(("notifications", "email", "password"), "password needs a username.")
     return NotificationSettings(
         MailSettings(mail.host, mail.sender, mail.security, mail.port, mail.username, mail.password) if mail else None,
         None if section.allow is None else tuple(section.allow),

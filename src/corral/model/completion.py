@@ -16,7 +16,18 @@ def may_restart(spec: JobSpec, task: Task, exit: Exit) -> bool:
     """Whether a task runs again by itself. In a gang it never does: its peers could not find it."""
     if spec.gang or exit.succeeded or exit.cause in (Cause.TIME_LIMIT, Cause.STOPPED):
         return False
-    return exit.cause is Cause.PREEMPTED or task.failures < spec.role(task.key.role).task_retries
+    if exit.cause is Cause.PREEMPTED or is_excused(spec, task, exit):
+        return True
+    return task.failures < spec.role(task.key.role).task_retries
+
+
+def is_excused(spec: JobSpec, task: Task, exit: Exit) -> bool:
+    """Outside a gang, each task has the free retries to itself."""
+    return _blame(exit) is Blame.PLATFORM and task.preempted_at is None and task.excused < (spec.platform_retries or 0)
+
+
+def pause_after_fault(excused: int) -> float:
+    return min(MAX_PAUSE, FIRST_PLATFORM_PAUSE * 3.0**excused)
 
 
 def pause_before_retry(failures: int, ran_for: float) -> float:
@@ -35,9 +46,9 @@ def platform_pause(job: Job, attempt: Attempt) -> float | None:
     outcome, excused = attempt.outcome, sum(one.excused for one in job.attempts)
     if not outcome or outcome.state is not State.FAILED or _blame(outcome.exit) is not Blame.PLATFORM:
         return None
-    if attempt.hold or job.stop_requested or excused >= (job.spec.platform_retries or 0):
+    if attempt.hold or job.stop_requested or not job.spec.gang or excused >= (job.spec.platform_retries or 0):
         return None
-    return min(MAX_PAUSE, FIRST_PLATFORM_PAUSE * 3.0**excused)
+    return pause_after_fault(excused)
 
 
 def with_true_cause(job: Job, outcome: Outcome) -> Outcome:

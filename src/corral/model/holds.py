@@ -30,7 +30,14 @@ def warned(job: Job) -> Job:
 
 def released(job: Job, by: Exit) -> Job:
     hold, why = current(job), by.detail if by.cause is Cause.PREEMPTED else ""
-    return _with_hold(job, replace(hold, until=min(hold.until, by.at), released=True, preempted=why))
+    return _with_hold(job, replace(hold, until=min(hold.until, by.at), released=True, cut_short=why))
+
+
+def left_by(job: Job, exit: Exit) -> Job:
+    """A kept task has gone. If it was the last, and before its time, that is why the hold ends."""
+    if job.hold and not job.live_tasks and exit.at < job.hold.until:
+        return _with_hold(job, replace(job.hold, cut_short=exit.detail or "its task was ended"))
+    return job
 
 
 def current(job: Job) -> Hold:

@@ -119,6 +119,7 @@ class Task:
     exit: Exit | None = None
     restarts: bool = False  # it failed or was preempted, and waits for its next run
     failures: int = 0  # of its earlier runs
+    excused: int = 0  # earlier runs that a fault of the platform ended, which are no failures
     preempted_at: float | None = None  # only in a job that is not a gang; a gang is preempted whole
     kept: Exit | None = None  # how its command ended, in a debug job whose task stays beyond that
 
@@ -145,7 +146,7 @@ class Hold:
     until: float
     warned: bool = False  # its owner has been told that it ends soon
     released: bool = False
-    preempted: str = ""  # why, if that is what released it
+    cut_short: str = ""  # why, if neither its time nor a stop ended it
 
     @property
     def warn_at(self) -> float:

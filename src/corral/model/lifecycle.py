@@ -154,11 +154,13 @@ def _placed(job: Job, event: Placed) -> Step:
     tasks = {(task.key.role, task.key.index): task for task in job.tasks}
     launched = []
     for role, index, placement in event.tasks:
-        run = failures = 0
+        run = failures = excused = 0
         if earlier := tasks.get((role, index)):
-            run, failures = earlier.key.run + 1, earlier.failures + (earlier.preempted_at is None)
+            fault = earlier.exit is not None and completion.is_excused(job.spec, earlier, earlier.exit)
+            run, excused = earlier.key.run + 1, earlier.excused + fault
+            failures = earlier.failures + (earlier.preempted_at is None and not fault)
         key = TaskKey(job.id, len(job.attempts), role, index, run)
-        tasks[role, index] = task = Task(key, placement, event.at, failures=failures)
+        tasks[role, index] = task = Task(key, placement, event.at, failures=failures, excused=excused)
         launched.append(task)
     return replace(job, tasks=tuple(tasks.values())), [Launch(tuple(launched))]
 
@@ -173,13 +175,15 @@ def _task_ended(job: Job, event: TaskEnded) -> Step:
     if task is None or attempt is None:
         return job, [forget]
     if task.kept:  # its result has been counted
-        return _with_task(job, replace(task, exit=task.kept)), [forget]
+        return holds.left_by(_with_task(job, replace(task, exit=task.kept)), event.exit), [forget]
     exit = event.exit
     if task.preempted_at is not None and not exit.succeeded:
         exit = replace(exit, cause=Cause.PREEMPTED)
     restarts = not attempt.outcome and completion.may_restart(job.spec, task, exit)
     job = _with_task(job, replace(task, exit=exit, restarts=restarts))
-    if restarts and exit.cause is not Cause.PREEMPTED:
+    if restarts and completion.is_excused(job.spec, task, exit):
+        job = replace(job, retry_at=max(exit.at + completion.pause_after_fault(task.excused), job.retry_at or 0))
+    elif restarts and exit.cause is not Cause.PREEMPTED:
         job = _pause(job, task.failures + 1, task.placed_at, exit.at)
     job, effects = (job, []) if restarts else _count_result(job, attempt, task.key, exit)
     return job, [forget, *effects]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from corral.model.errors import Refusal, quoted
 from corral.model.indices import ArraySpec
-from corral.model.quantities import parse_size
+from corral.model.quantities import parse_duration, parse_size
 from corral.model.resources import Resources
 
 MAX_TASKS = 2000  # every task's environment names all its peers, and the kernel limits its size
@@ -161,7 +161,15 @@ def parse_mount(value: object) -> Mount:
         raise Refusal(f"{quoted(value)} is not SOURCE:TARGET. Write it like /data:/data or /data:/data:ro.")
     if not parts[-1].startswith("/") or not parts[-1].strip("/."):
         raise Refusal(f"{quoted(value)} needs an absolute path in the container, other than /, like data:/data.")
+    if re.match(r"/+\.corral(/|$)", parts[-1]):
+        raise Refusal(f"{quoted(value)} leads into /.corral, which is Corral's own.")
     return Mount(parts[0], parts[-1], mode == "ro")
+
+
+def parse_hold(value: object) -> float:
+    if str(value).strip() == "0" or not (seconds := parse_duration(value)):
+        raise Refusal(f"{quoted(value)} is no time to hold a job for. To end a hold, use corral stop.")
+    return seconds
 
 
 def parse_disk(value: object) -> int:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -49,12 +48,16 @@ class Addresses:
         """Returns why it failed. Raises `Refusal` if the settings no longer allow the address."""
         import apprise
 
-        sender = apprise.Apprise()
+        sender, complaints = apprise.Apprise(), list[str]()
         sender.add(self._service(address, trusted=True))
-        with _Complaints() as complaints:
-            if sender.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
-                return None
-        return " ".join(complaints.heard)[:300] or "It was not accepted."
+        sent = sender.notify(
+            title=title,
+            body=body,
+            body_format=apprise.NotifyFormat.TEXT,
+            log_callback=lambda entry, _: complaints.append(entry.message),
+            log_level=logging.WARNING,
+        )
+        return None if sent else " ".join(complaints)[:300] or "It was not accepted."
 
     def _service(self, address: str, trusted: bool) -> Any:
         """`trusted` opens every URL, unless the settings have a list."""
@@ -81,10 +84,8 @@ class Addresses:
         asset = AppriseAsset(
             app_id="Corral", app_desc="Corral", app_url="", image_url_mask="", image_url_logo="", http_redirects=False
         )
-        with _Complaints() as complaints:
-            service = Apprise.instantiate(url, asset=asset)
-        if service is None:
-            raise Refusal(f"Apprise cannot use the address {shown}." + " Check its tokens." * bool(complaints.heard))
+        if (service := Apprise.instantiate(url, asset=asset)) is None:
+            raise Refusal(f"Apprise cannot use the address {shown}. Check its parts and tokens.")
         service.socket_connect_timeout = service.socket_read_timeout = PATIENCE
         return service
 
@@ -95,30 +96,9 @@ def _mail_url(mail: MailSettings, to: str) -> str:
     query = {
         "smtp": mail.host,
         "mode": mode,
-        "from": mail.sender,
-        "name": "Corral",
+        "from": f"Corral <{mail.sender}>",
         "to": to,
         "format": "text",
         **login,
     }
     return f"{scheme}://_:{mail.port or port}?{urlencode(query, quote_via=quote)}"
-
-
-class _Complaints(logging.Handler):
-    """What Apprise logs in this thread. That is its only word on why something failed."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.heard: list[str] = []
-        self._thread = threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
-            self.heard.append(record.getMessage())
-
-    def __enter__(self) -> "_Complaints":
-        logging.getLogger("apprise").addHandler(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        logging.getLogger("apprise").removeHandler(self)

@@ -66,6 +66,8 @@ class BelongingsService:
         await asyncio.to_thread(self.addresses.check, subscription.to, caller)
         await self.control.store(edits.of_subscription(caller.name, subscription if to else None))
         self.outbox.subscriptions[caller.name] = subscription
+        while not to and (unsent := await self.unsent(caller)):
+            await asyncio.gather(*(self.control.store(edits.of_message(one, done=True)) for one in unsent))
 
     async def unsent(self, caller: Caller) -> list[Message]:
         return await asyncio.to_thread(self.reader.messages, caller.name, 100)

@@ -10,6 +10,6 @@ def diagnosis_of(job: Job, outcome: Outcome | None) -> Diagnosis | None:
     """`outcome` is the job's, or that of one of its attempts."""
     found = diagnose(job.spec, outcome, job.array.worst[0] if job.array and job.array.worst else None)
     last = job.attempts[-1] if job.attempts else None
-    if found and last and last.outcome == outcome and last.hold and last.hold.preempted:
-        return replace(found, message=f"{found.message} Its debug hold ended early: {last.hold.preempted}.")
+    if found and last and last.outcome == outcome and last.hold and last.hold.cut_short:
+        return replace(found, message=f"{found.message} Its debug hold ended early: {last.hold.cut_short}.")
     return found

@@ -69,6 +69,7 @@ class Control:
                 TaskEnded(task.key, Exit(time.time(), Cause.STOPPED)) for task in missing if task not in wanted
             ]
             self._act(self._prepare([*([Launch(wanted)] if wanted else []), *lifecycle.standing_orders(job)]))
+        await self._inquests.concluded()  # what happened meanwhile is heard in one round, and so in its true order
         await self._round()
 
     async def run(self) -> None:

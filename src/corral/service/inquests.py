@@ -1,10 +1,13 @@
 """Finds out why a task failed before the job hears of it, since the cause decides about a retry."""
 
 import asyncio
+import json
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from urllib.parse import quote, quote_plus
 
 from corral.backends.protocol import Backend
 from corral.diagnosis import Case, examine
@@ -18,6 +21,7 @@ from corral.storage.logs import LogFiles
 log = logging.getLogger(__name__)
 
 SHORTEST_SECRET = 4  # hiding a shorter one would garble every line
+_OWN_LINE = re.compile(r"^corral: .*\n", re.MULTILINE)  # such as the banner of a debug hold
 
 
 class Inquests:
@@ -39,16 +43,23 @@ class Inquests:
         self._open += 1
         asyncio.get_running_loop().run_in_executor(self._thread, self._examined, event, job).add_done_callback(done)
 
+    async def concluded(self) -> None:
+        """Returns once all that has been passed on so far is delivered."""
+        await asyncio.get_running_loop().run_in_executor(self._thread, int)
+
     def _examined(self, event: TaskEnded | TaskKept, job: Job) -> TaskEvent:
         if not _may_have_failed(event, job):
             return event
         try:
-            role, text = job.spec.role(event.key.role), self._logs.end(event.key)
-            for secret in sorted(self._launches.secrets(job).values(), key=len, reverse=True):
-                text = text.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else text
+            role, (secrets, complete) = job.spec.role(event.key.role), self._launches.secrets(job)
             folders = {} if role.image else self._backend.cuda_folders()
+            text = hide(_OWN_LINE.sub("", self._logs.end(event.key)), secrets)
             case = Case(event.exit, role, text, job.spec.time_limit, self._library_path(job, role), folders)
-            return replace(event, exit=replace(event.exit, finding=examine(case, self._rules)))
+            finding = examine(case, self._rules)
+            if finding and finding.evidence and not complete:  # it may quote a value that is no longer known
+                plain = examine(replace(case, log=""))
+                finding = plain and replace(plain, code=finding.code, blame=finding.blame)
+            return replace(event, exit=replace(event.exit, finding=finding))
         except Exception:  # the exit must be heard of whatever happens here
             log.exception("Cannot examine task %s", event.key)
             return event
@@ -56,6 +67,18 @@ class Inquests:
     def _library_path(self, job: Job, role: Role) -> str | None:
         inherited = None if role.image else self._launches.origin(job.id.number).environment.get("LD_LIBRARY_PATH", "")
         return role.env.get("LD_LIBRARY_PATH", inherited)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """Also as programs quote them, and line by line."""
+    forms = set()
+    for secret in secrets:
+        data = secret.encode(errors="replace")
+        forms |= {secret, *map(str.strip, secret.splitlines()), quote(data), quote(data, safe=""), quote_plus(data)}
+        forms |= {repr(secret)[1:-1], repr(data)[2:-1], json.dumps(secret)[1:-1]}
+    for form in sorted((form for form in forms if len(form) >= SHORTEST_SECRET), key=len, reverse=True):
+        text = text.replace(form, "***")
+    return text
 
 
 def _may_have_failed(event: TaskEnded | TaskKept, job: Job) -> bool:

@@ -13,8 +13,8 @@ from corral.model import holds
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.events import Command, HoldChanged, Order, Stop
 from corral.model.job import Job, JobId, Outcome, State
-from corral.model.quantities import format_duration, parse_time_limit, round_duration
-from corral.model.spec import JobSpec, Origin
+from corral.model.quantities import format_duration, round_duration
+from corral.model.spec import JobSpec, Origin, parse_hold
 from corral.service.admission import Admission, Admitted, Submission
 from corral.service.callers import Caller
 from corral.service.causes import diagnosis_of
@@ -147,11 +147,12 @@ class JobService:
         """Let the debug hold end so long from now, or with `max` as late as it may."""
         job, ledger = await self.directory.get(reference), self.control.ledger
         caller.must_own(job, "change its hold")
-        seconds = None if length.strip().lower() == "max" else parse_time_limit(length)
+        seconds = None if length.strip().lower() == "max" else parse_hold(length)
 
         def change(now: float) -> None:
             longest = self.site.debug_hold(job.queue)
-            latest = holds.current(ledger.find(job.id) or job).since + longest
+            hold = holds.current(ledger.find(job.id) or job)
+            latest = max(hold.since + longest, hold.until)  # the limit may have been lowered since
             if seconds is not None and now + seconds > latest:
                 raise Refusal(
                     f"A debug hold in queue {job.queue} lasts at most {format_duration(longest)}, of which "

@@ -66,10 +66,12 @@ class Launches:
             Window(*origin.window or USUAL_WINDOW) if spec.terminal else None,
         )
 
-    def secrets(self, job: Job) -> dict[str, str]:
-        """All that its tasks may know."""
-        stored = self._reader.secrets(job.user) if job.spec.stored_secrets else []
-        return {one.name: one.value for one in stored if one.name in job.spec.stored_secrets} | dict(job.spec.secrets)
+    def secrets(self, job: Job) -> tuple[list[str], bool]:
+        """The values that its tasks may know, and False if a stored one has changed since they were launched."""
+        names, since = job.spec.stored_secrets, job.attempts[-1].started_at if job.attempts else 0
+        stored = [one for one in self._reader.secrets(job.user) if one.name in names] if names else []
+        complete = sum(one.changed_at <= since for one in stored) == len(names)
+        return [*(one.value for one in stored), *job.spec.secrets.values()], complete
 
 
 def _login(job: Job, role: Role, stored: Sequence[Secret], values: Mapping[str, str]) -> RegistryLogin | None:

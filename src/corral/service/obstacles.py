@@ -10,7 +10,7 @@ from corral.scheduling.reasons import Reasons
 from corral.scheduling.requests import Reason
 from corral.service import demands
 
-_LACKS_ROOM = ("resources", "fragmentation", "reservation", "jobs_ahead")
+_LACKS_ROOM = ("resources", "fragmentation", "reservation", "jobs_ahead", "array_limit")
 
 
 def explain(

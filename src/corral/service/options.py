@@ -18,6 +18,7 @@ from corral.model.spec import (
     JobSpec,
     Role,
     parse_disk,
+    parse_hold,
     parse_job_name,
     parse_mount,
     parse_path,
@@ -82,7 +83,7 @@ _JOB_FIELDS: Fields = {
     "retries": ("retries", _whole(0, MAX_RETRIES)),
     "array": ("array", parse_array),
     "gpu_model": ("gpu_model", lambda model: model or None),
-    "debug_hold": ("debug_hold", parse_time_limit),
+    "debug_hold": ("debug_hold", parse_hold),
     "platform_retries": ("platform_retries", _whole(0, MAX_PLATFORM_RETRIES)),
     "notify_on": ("notify_on", parse_occasions),
 }

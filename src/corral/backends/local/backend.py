@@ -76,7 +76,7 @@ class LocalBackend:
         for task in live:
             claim = self._claim(task.key)
             if f"{claim}.sock" in files or task.started_at or task.placed_at < psutil.boot_time():
-                self._watch(task.key).connect()  # claims are not synced to disk, so none proves nothing after a boot
+                self._watch(task.key).resume()  # claims are not synced to disk, so none proves nothing after a boot
             else:
                 unlaunched.add(task.key)
             files -= {f"{claim}.sock", f"{claim}.record"}

@@ -32,6 +32,12 @@ class Watch:
         self._start: dict[str, Any] = {}
         self._ended = False
 
+    def resume(self) -> None:
+        """After a restart. What is on record is reported at once."""
+        self._read_record()
+        if not self._ended:
+            self.connect()
+
     def connect(self) -> None:
         """Call this once the task is claimed. The supervisor repeats all its reports to each new connection."""
         try:
@@ -101,9 +107,12 @@ class Watch:
                 self._start = report
                 self._report(TaskStarted(report["at"], self._key))
 
-    def _supervisor_gone(self) -> None:
+    def _read_record(self) -> None:
         with suppress(FileNotFoundError), open(self._path + ".record", "rb") as record:
             self._take(record.read().split(b"\n"))
+
+    def _supervisor_gone(self) -> None:
+        self._read_record()
         if self._ended:
             return
         detail = "its supervisor was killed, or the machine restarted"

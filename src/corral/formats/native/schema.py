@@ -18,6 +18,7 @@ from corral.model.spec import (
     MAX_TASKS,
     Mount,
     parse_disk,
+    parse_hold,
     parse_job_name,
     parse_mount,
     parse_path,
@@ -102,7 +103,9 @@ class JobFile(RoleSection):
     secrets: dict[str, Text] | None = _key("Values for ${{ secrets.NAME }}, which is filled in as a task starts.")
     stored_secrets: TextOrList | None = _key("Names from `corral secret`. Each is a variable, and ${{ secrets.NAME }}.")
     debug: Flag | None = _key("Keep the job alive if it fails, for a look inside. Default: false.")
-    debug_hold: TimeLimit | None = _key("For how long. It implies debug. Default: as long as the queue allows.")
+    debug_hold: Annotated[float, scalar(parse_hold, type="string", examples=["2h"])] | None = _key(
+        "For how long. It implies debug. Default: as long as the queue allows."
+    )
     platform_retries: Annotated[int, whole(0, MAX_PLATFORM_RETRIES)] | None = _key(
         "How often the job starts again after a fault that is not its own. Default: the server's, usually 3."
     )

@@ -9,7 +9,7 @@ from corral.model.errors import quoted
 
 MAX_FILLED = 2 * MAX_BYTES
 
-_REFERENCE = re.compile(r"<%((?:(?!<%|%>).){0,500}+)%>", re.DOTALL)
+_REFERENCE = re.compile(r"<%((?:(?!<%|%>).){0,500})%>", re.DOTALL)  # not possessive: Python 3.11.2 gets that wrong
 _INDEX = re.compile(r"\[\s*(\d+)\s*\]", re.ASCII)
 _ROOTS = ("$parameters", "$secrets", "$data", "$script", "$output")
 _LEAST_COST = 16  # an empty command costs time too
