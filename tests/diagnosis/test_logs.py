@@ -47,6 +47,8 @@ WATCHDOG = (
 )
 WORKER_GONE = FROM + raised("RuntimeError: DataLoader worker (pid(s) 48) exited unexpectedly")
 TERMINATED = raised("torch.distributed.elastic.multiprocessing.api.SignalException: Process 7 got signal: 15")
+SUMMARY = "last checkpoint: epoch 3\nbest epoch 2\nfinal loss 0.2\n"
+CUT_SHORT = raised("RuntimeError: [enforce fail at inline_container.cc:1] . unexpected pos 64 vs 0")
 
 EXCEPTIONS = {
     "cuda_out_of_memory": [
@@ -141,6 +143,32 @@ FAILURES = [(code, raised(error), 1) for code, errors in EXCEPTIONS.items() for 
     ("cuda_out_of_memory", NCCL + "Last error:\nCuda failure 2 'out of memory'\n", 1),
     ("cuda_init", CUINIT + raised("InvalidArgumentError: Cannot assign a device for operation a"), 1),
     ("cuda_driver", CUINIT + "E cuda_diagnostics.cc:313] kernel version 1 does not match DSO version 2\n", 1),
+    ("disk_full", CUT_SHORT, 1),
+    ("out_of_memory", raised("MemoryError") + DURING + CUT_SHORT, 1),
+    ("out_of_memory", TRAINING + "error: Detected 2 oom-kill events in this step\nleaving\n", 137),
+    ("signal", "error: Detected 2 oom-kill events in this step\n" + TRAINING, 137),
+    # What an exit handler prints is not progress.
+    ("missing_module", NO_APEX + SUMMARY, 1),
+    ("cuda_out_of_memory", OOM + SUMMARY + "the run failed\n", 2),
+    ("cuda_out_of_memory", OOM + TRAINING, 1),
+    ("missing_module", NO_APEX + "cleaning up\n", 1),
+    ("missing_module", NO_APEX + "apex is required: install it\n", 1),
+    ("user_error", OOM + TRAINING * 10, 1),
+    ("user_error", OOM + TRAINING + "accuracy too low\n", 1),
+    ("signal", OOM + SUMMARY, 139),
+    # Names say nothing, but for those that the rules look for.
+    ("user_error", raised("FileNotFoundError: [Errno 2] No such file or directory: '/no/segfault_logs/a.txt'"), 1),
+    ("user_error", raised("FileNotFoundError: [Errno 2] No such file or directory: 'out of memory.txt'"), 1),
+    ("user_error", raised("KeyError: 'nccl_error'"), 1),
+    ("user_error", raised("RuntimeError: no column 'oom_kill' in sigsegv.csv or runs/enospc"), 1),
+    ("user_error", "segfault.py: error: unrecognized arguments: --sigbus\n", 2),
+    ("missing_module", raised("ModuleNotFoundError: No module named 'sigill'"), 1),
+    ("permission_denied", "mkdir: cannot create directory '/warnings/skipped': Permission denied\n", 1),
+    ("shared_memory", raised("OSError: [Errno 28] No space left on device: '/dev/shm/a'"), 1),
+    ("cuda_init", raised("OSError: /usr/lib/libcuda.so.1: cannot open shared object file"), 1),
+    ("cuda_driver", "Failed to initialize NVML: Driver/library version mismatch\n", 1),
+    ("command_not_found", "/usr/bin/env: 'python': No such file or directory\n", 1),
+    ("cuda_out_of_memory", raised("RuntimeError: a worker gave RuntimeError('CUDA out of memory')"), 1),
     # What the program survived.
     ("user_error", DLERROR + CUINIT + TRAINING + BUG, 1),
     ("user_error", CUINIT + "error: no data in ./data\n", 1),
@@ -199,7 +227,21 @@ def test_every_rule_can_be_worded():
         assert word(rule, Case(Exit(0, Cause.EXITED, 1), Role())).message.endswith(".")
 
 
-@pytest.mark.parametrize("piece", ["\n", "a", "a.", "0: ", "\x1b[", " ", "\r", "error cuda nccl " * 60 + "\n", BUG])
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "\n",
+        "a",
+        "a.",
+        "0: ",
+        "\x1b[",
+        " ",
+        "\r",
+        "error skipping " + " '/a" * 240 + "\n",
+        "error cuda nccl " * 60 + "\n",
+        BUG,
+    ],
+)
 def test_no_log_takes_long(piece):
     start = time.process_time()
     found(piece * (2**18 // len(piece)))
@@ -261,3 +303,19 @@ def test_shared_memory_advice_names_the_key_only_in_a_container():
     log = raised(EXCEPTIONS["shared_memory"][1])
     assert "`shared_memory:`" in found(log, role=Role(image="torch")).advice
     assert "`shared_memory:`" not in found(log).advice
+
+
+@pytest.mark.parametrize("before", ["", TRAINING, NO_APEX, "ERROR: Permission denied, using anonymous access\n"])
+def test_the_message_of_sys_exit_is_the_evidence(before):
+    finding = found(before + "dataset is empty\n")
+    assert (finding.code, finding.message, finding.evidence) == ("user_error", "exited with 1.", "dataset is empty")
+    assert ("No module named 'apex'" in finding.advice) == (before == NO_APEX)
+
+
+def test_an_error_that_names_its_way_out_is_not_the_cause():
+    assert found("ERROR: Permission denied for the bucket, using anonymous access\nbye\n").code == "user_error"
+
+
+@pytest.mark.parametrize(("log", "code"), [(TRAINING, 1), ("UserWarning: slow\n", 1), ("loading\n", 139)])
+def test_progress_a_warning_or_the_line_before_a_signal_is_no_evidence(log, code):
+    assert found(log, code).evidence is None

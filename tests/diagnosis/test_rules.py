@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from corral.diagnosis import Case, diagnose, examine
@@ -102,3 +104,30 @@ def test_neither_a_site_rule_nor_the_log_overrides_what_corral_knows(cause):
 
 def test_a_task_that_succeeded_has_no_finding_whatever_it_wrote():
     assert examine(Case(Exit(0, Cause.EXITED, 0), Role(), LOG), [SiteRule("any", "x", "y", "error")]) is None
+
+
+@pytest.mark.parametrize("log", ["a" * 80 + "!\n", ("a" * 21 + "!\n") * 1990], ids=["endless", "many slow lines"])
+def test_a_site_rule_that_backtracks_is_skipped_and_named(log):
+    rules, start = [SiteRule("slow", "x", "y", r"(a|aa)+$"), LICENCE], time.process_time()
+    found = examine(Case(Exit(0, Cause.EXITED, 3), Role(), LOG + log), rules)
+    assert (found.code, found.advice) == (
+        "licence",
+        "Wait. The site's rule slow took too long and was skipped: tell an admin.",
+    )
+    assert time.process_time() - start < 5
+
+
+def test_a_nested_repeat_does_not_hang_on_an_ordinary_line():
+    case = Case(Exit(0, Cause.EXITED, 1), Role(), "Loading_checkpoint_shards_from_disk now\n")
+    assert examine(case, [SiteRule("slow", "x", "y", r"(\w+\s?)+ failed$")]).code == "user_error"
+
+
+@pytest.mark.parametrize("detail", ["connect: connection refused", "lookup registry.test: no such host"])
+def test_a_registry_that_cannot_be_reached_is_no_matter_of_logins(detail):
+    found = examine(Case(Exit(0, Cause.IMAGE_PULL, detail=detail), Role()))
+    assert ("address" in found.advice, "login" in found.advice, found.blame) == (True, False, Blame.JOB)
+
+
+def test_a_pattern_that_cannot_be_compiled_costs_only_its_own_rule():
+    found = examine(Case(Exit(0, Cause.EXITED, 3), Role(), LOG), [SiteRule("odd", "x", "y", "a{id}"), LICENCE])
+    assert (found.code, "odd has a bad pattern" in found.advice) == ("licence", True)

@@ -1,12 +1,14 @@
 """The lines of a log that report trouble, each with how grave its form is and what the program did next."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
 from corral.diagnosis.lines import Line
+from corral.diagnosis.names import without_names
 
 
 class Form(Enum):
@@ -50,6 +52,12 @@ _WARNING = r"\[?[WI](?:\d{3,4})? |\[?(?:INFO|DEBUG)\b"
 _GOES_ON = (
     r"skipp(?:ing|ed)|retrying|will retry|trying again|fall(?:ing|s)? ?back|continuing|ignor(?:ing|ed)"
     r"|recovering|(?<!try )(?<!consider )reducing|non-fatal"
+    r"|[,;.] (?:so )?(?:using|will use|proceeding|defaulting to|switching to) (?!\d)"
+)
+# How a program words its own check of what it was given.
+_VERDICT = (
+    r"\b(?:(?:is|are) (?:empty|required|invalid)|must (?:be|have)|does not exist"
+    r"|no (?:\w++ )?(?:data|samples|examples|images|files))\b"
 )
 _AFTERMATH = ("Exception ignored", "Error in atexit")  # Python prints these tracebacks and goes on
 _PROGRESS = r"(?:epoch|step|iter|iteration|batch|loss)[\"' :=\[(#]{1,4}+\d|\d(?:it/s|s/it)|s/step|%\|"
@@ -77,12 +85,40 @@ def read_reports(lines: Sequence[Line]) -> list[Report]:
             report.progress_after, report.chatter_after = -progress, -chatter
             reports.append(report)
         elif not writer.quoting:
-            progress += bool(_compiled(_PROGRESS).search(line.text[:160].lower()))
+            progress += _is_progress(line.text)
             chatter += not line.text[0].isspace()
     for report in reports:
         report.progress_after += progress
         report.chatter_after += chatter
     return reports
+
+
+def last_remark(lines: Sequence[Line]) -> Report | None:
+    """The last line, unless it is plainly no reason to stop. It is all that `sys.exit("...")` leaves."""
+    if not lines:
+        return None
+    text, writer, _ = lines[-1]
+    routine = text.startswith((" ", "\t", "wandb:", *_QUOTES)) or _compiled(_WARNING).match(text) or _is_progress(text)
+    if routine or _form(text) is Form.WARNING or not any(map(str.isalpha, text)):
+        return None
+    return Report(text, Form.COMPLAINT, writer, len(lines) - 1)
+
+
+def is_verdict(text: str) -> bool:
+    """Whether a program finds fault with its input, rather than with what is installed or what it has made."""
+    lower = text[:200].lower()
+    other = any(word in lower for word in ("install", "import", "module", "package", "output", "result", "checkpoint"))
+    return not other and _compiled(_VERDICT).search(lower) is not None
+
+
+def trains(lines: Sequence[Line]) -> bool:
+    """A loop repeats its line with other numbers. A summary does not."""
+    shapes = Counter(_compiled(r"[\d\W]+").sub("", line.text) for line in lines if _is_progress(line.text))
+    return max(shapes.values(), default=0) >= 3
+
+
+def _is_progress(text: str) -> bool:
+    return _compiled(_PROGRESS).search(text[:160].lower()) is not None
 
 
 class _Writer:
@@ -132,7 +168,8 @@ class _Writer:
 
 
 def _goes_on(text: str) -> bool:
-    return _compiled(_GOES_ON).search(text[:200].lower()) is not None
+    search = _compiled(_GOES_ON).search
+    return bool(search(text[:200].lower()) and search(without_names(text[:200])))
 
 
 def _excuses(text: str) -> bool:
@@ -150,7 +187,7 @@ def _form(text: str) -> Form | None:
         return None
     if "nccl warn" in lower:  # NCCL has no graver level
         return Form.COMPLAINT
-    warns = "warn" in lower[:160].replace("=warn", "") or _compiled(_WARNING).match(text)
-    if warns or _compiled(_ROUTINE).search(lower) or _goes_on(text):
+    warns = "warn" in lower[:160] and "warn" in without_names(lower[:160]).replace("=warn", "")
+    if warns or _compiled(_WARNING).match(text) or _compiled(_ROUTINE).search(lower) or _goes_on(text):
         return Form.WARNING
     return Form.COMPLAINT

@@ -1,11 +1,11 @@
 """Applies the rules to a task's end: the site's own first, then the table."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from corral.diagnosis.case import Case
-from corral.diagnosis.lines import Line, read_lines, shorten
+from corral.diagnosis.lines import read_lines, shorten
+from corral.diagnosis.site import Site
 from corral.diagnosis.table import USER_ERROR, rule_for_exit
 from corral.diagnosis.weighing import Clue, cause_of_failure, failure_before_stop
 from corral.diagnosis.wording import word
@@ -25,19 +25,27 @@ class Diagnosis:
 
 def examine(case: Case, site_rules: Sequence[SiteRule] = ()) -> Finding | None:
     """None for a task that succeeded, or that had not failed when Corral stopped it."""
+    site = Site(site_rules)
+    found = _examine(case, site)
+    for note in site.notes:
+        found = found and _noting(found, note)
+    return found
+
+
+def _examine(case: Case, site: Site) -> Finding | None:
     exit = case.exit
     if exit.succeeded:
         return None
     if exit.cause is Cause.EXITED:
         lines = read_lines(case.log)
-        return _by_site(site_rules, lines, exit.code) or _by_table(case, cause_of_failure(lines, exit.code))
+        return site.finding(lines, exit.code) or _by_table(case, cause_of_failure(lines, exit.code))
     if exit.cause is Cause.STOPPED:
         lines = read_lines(case.log)
         if (clue := failure_before_stop(lines)) is None:
             return None
-        return _by_site(site_rules, lines, exit.code) or word(clue.rule, case, clue.report.text, clue.telling)
+        return site.finding(lines, exit.code) or word(clue.rule, case, clue.report.text, clue.telling)
     if exit.cause in (Cause.NOT_STARTED, Cause.IMAGE_PULL):
-        return _by_site(site_rules, read_lines(f"{case.log}\n{exit.detail}"), exit.code) or _by_table(case, None)
+        return site.finding(read_lines(f"{case.log}\n{exit.detail}"), exit.code) or _by_table(case, None)
     return _by_table(case, None)
 
 
@@ -59,20 +67,6 @@ def diagnose(spec: JobSpec, outcome: Outcome | None, element: int | None = None)
     return Diagnosis(found.code, message, found.advice, found.evidence, task)
 
 
-def _by_site(rules: Sequence[SiteRule], lines: Sequence[Line], exit_code: int | None) -> Finding | None:
-    for rule in rules:
-        if rule.exit_code not in (None, exit_code):
-            continue
-        evidence = None
-        if rule.pattern is not None:
-            search = re.compile(rule.pattern).search
-            matching = (line.text for line in reversed(lines) if search(line.text) or search(line.whole))
-            if (evidence := next(matching, None)) is None:
-                continue
-        return Finding(rule.code, rule.message, rule.advice, evidence and shorten(evidence), rule.blame)
-    return None
-
-
 def _by_table(case: Case, clue: Clue | None) -> Finding:
     rule = rule_for_exit(case.exit)
     if clue is None:
@@ -81,4 +75,13 @@ def _by_table(case: Case, clue: Clue | None) -> Finding:
     vague = clue.rule.code == "signal" or (clue.rule.code == "user_error" and not clue.telling)
     if vague and rule is not USER_ERROR and not clue.rule.explained_by:
         return word(rule, case, clue.report.text)
-    return word(clue.rule, case, clue.report.text, clue.telling)
+    found = word(clue.rule, case, clue.report.text, clue.telling)
+    if clue.passed_over:
+        return _noting(
+            found, f"An earlier error may also be the cause: {shorten(clue.passed_over.text, 160).rstrip('.')}."
+        )
+    return found
+
+
+def _noting(found: Finding, note: str) -> Finding:
+    return replace(found, advice=f"{found.advice} {note}".lstrip())

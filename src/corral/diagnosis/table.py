@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
+from corral.diagnosis.names import without_names
 from corral.model.findings import Blame
 from corral.model.job import Cause, Exit
 
@@ -52,6 +53,8 @@ def _passing(reason: str) -> bool:
     return _has(text, passing) and not _has(text, lasting)
 
 
+_UNREACHABLE = "connection refused | no such host | no route to host | network is unreachable | server misbehaving"
+_FREE_SPACE = "Free some space or write elsewhere. Check /tmp and caches such as ~/.cache too, with df -h and df -i."
 _LESS_MEMORY = "Use less memory, as with fewer data loader workers, or ask for more with --memory."
 _CHECK_PATH = "Check the spelling, and the PATH {path_owner}."
 _CHMOD = "Make the file executable with chmod +x, or name its interpreter."
@@ -112,6 +115,12 @@ RULES = (
         "The registry or the network failed, which often passes. If it lasts, tell an admin.",
         exits=lambda exit: exit.cause is Cause.IMAGE_PULL and _passing(exit.detail),
         blame=Blame.PLATFORM,
+    ),
+    Rule(
+        "image_pull",
+        "could not pull {image}: {detail}.",
+        "Check the registry's address and port in the image's name, and that it is up and the node can reach it.",
+        exits=lambda exit: exit.cause is Cause.IMAGE_PULL and _has(_marked(exit.detail), _UNREACHABLE),
     ),
     Rule(
         "image_pull",
@@ -390,9 +399,16 @@ RULES = (
     Rule(
         "disk_full",
         "ran out of disk space.",
-        "Free some space or write elsewhere. Check /tmp and caches such as ~/.cache too, with df -h and df -i.",
+        _FREE_SPACE,
         """no space left on device | disk quota exceeded | not enough disk space | not enough free disk space
-        database or disk is full | enospc | pytorchstreamwriter failed writing | inline_container*unexpected pos""",
+        database or disk is full | enospc""",
+    ),
+    Rule(
+        "disk_full",
+        "could not finish writing a file, which most often means a full disk.",
+        _FREE_SPACE,
+        "pytorchstreamwriter failed writing | inline_container*unexpected pos",
+        explained_by=("out_of_memory",),
     ),
     Rule(
         "missing_module",
@@ -460,7 +476,7 @@ def rule_for_exit(exit: Exit) -> Rule:
 
 
 def rule_for_line(line: str) -> Rule:
-    text = _marked(line)
+    text = _marked(without_names(line))
     return next((rule for rule in RULES if _has(text, rule.phrases)), USER_ERROR)
 
 

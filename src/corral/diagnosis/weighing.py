@@ -6,19 +6,22 @@ from itertools import islice
 from typing import NamedTuple
 
 from corral.diagnosis.lines import Line
-from corral.diagnosis.reports import Form, Report, read_reports
+from corral.diagnosis.reports import Form, Report, is_verdict, last_remark, read_reports, trains
 from corral.diagnosis.table import USER_ERROR, Rule, Standing, rule_for_line
 
 _GRAVE = (Form.EXCEPTION, Form.FATAL)
 _MOST = 40  # different lines of each kind that are weighed, from the end
 _LAST_WORDS = 8  # a complaint with more ordinary lines after it was survived
+_NEAR_THE_END = 30  # lines that an exit handler may print after a traceback
+_OPTIONAL = ("missing_module", "command_not_found", "permission_denied")
 # A handler that looks for another way is normal, so its own failure is not put down to these.
-_TRIED_FIRST = ("missing_module", "command_not_found", "permission_denied", "user_error")
+_TRIED_FIRST = (*_OPTIONAL, "user_error")
 
 
 class Clue(NamedTuple):
     rule: Rule
     report: Report
+    passed_over: Report | None = None  # an earlier error, which may be the cause after all
 
     @property
     def telling(self) -> bool:
@@ -31,6 +34,7 @@ class Clue(NamedTuple):
 def cause_of_failure(lines: Sequence[Line], exit_code: int | None) -> Clue | None:
     """What ended a task that exited by itself."""
     signalled = exit_code is not None and 128 < exit_code <= 128 + signal.NSIG
+    killed = exit_code == 128 + signal.SIGKILL
     log = _Log(lines, patience=1 if signalled else 3)
     if exit_code in (126, 127):  # the shell's or the loader's verdict: whatever came earlier was survived
         codes = ("permission_denied",) if exit_code == 126 else ("command_not_found", "missing_module", "cuda_init")
@@ -39,17 +43,18 @@ def cause_of_failure(lines: Sequence[Line], exit_code: int | None) -> Clue | Non
         return _first(clue for clue in last if clue.rule.code in codes) or _first(
             clue for clue in unknown if not clue.report.chatter_after
         )
-    if exit_code in (128 + signal.SIGKILL, 128 + signal.SIGTERM):  # no error makes a program end that way
-        return log.explain(log.own_error(within=0))
+    if killed or exit_code == 128 + signal.SIGTERM:  # no error makes a program end that way
+        return log.explain(log.own_error(within=0)) or (log.memory_kill() if killed else None)
     return log.explain(
-        log.own_error()
-        or log.known_complaint()
+        log.unless_survived(log.own_error() or log.known_complaint(), exit_code)
         or log.last(Standing.CRASH)
         or log.last(Standing.ECHO)
         or log.doubtful_error(exit_code)
         or log.last(Standing.STOP)
+        or (None if signalled else log.unless_survived(log.last_traceback(exit_code), exit_code))
         or log.last_words()
         or log.failed_start(signalled)
+        or (None if signalled else log.last_line())
     )
 
 
@@ -66,6 +71,7 @@ class _Log:
     """Its clues, the last first. `patience` is how many lines of progress show that an error was survived."""
 
     def __init__(self, lines: Sequence[Line], patience: int) -> None:
+        self._lines = lines
         self._rules: dict[str, Rule] = {}
         reports = read_reports(lines)[::-1]
         self._grave = self._weigh(report for report in reports if report.form in _GRAVE)
@@ -129,6 +135,30 @@ class _Log:
             if fatal and clue.rule.standing is Standing.OWN:
                 return self._traced(clue)
         return None
+
+    def last_traceback(self, exit_code: int | None) -> Clue | None:
+        """An exception near the end, where what follows only looks like progress, as an exit handler's summary does."""
+        clue = _first(clue for clue in self._grave if clue.rule.standing is Standing.OWN and not clue.report.handled)
+        if clue is None or len(after := self._lines[clue.report.position + 1 :]) > _NEAR_THE_END:
+            return None
+        # After a loop's lines, it takes Python's code for an uncaught exception and no other last word.
+        return None if trains(after) and (exit_code != 1 or self.last_line()) else self._traced(clue)
+
+    def unless_survived(self, clue: Clue | None, exit_code: int | None) -> Clue | None:
+        """Programs try for optional things and print the failure. One that then rejects its input has got past it."""
+        if clue is None or exit_code != 1 or clue.rule.code not in _OPTIONAL or not (last := self.last_line()):
+            return clue
+        later = last.report.position > clue.report.position and last.report.writer == clue.report.writer
+        return Clue(USER_ERROR, last.report, clue.report) if later and is_verdict(last.report.text) else clue
+
+    def memory_kill(self) -> Clue | None:
+        """A line that says why SIGKILL came."""
+        told = (clue for clue in self.final if clue.rule.code == "out_of_memory" and _is_known(clue))
+        return _first(clue for clue in told if not clue.report.handled and clue.report.chatter_after <= _LAST_WORDS)
+
+    def last_line(self) -> Clue | None:
+        report = last_remark(self._lines)
+        return Clue(USER_ERROR, report) if report else None
 
     def last_words(self) -> Clue | None:
         """With no known cause: the program's last complaint, or else what its launcher says."""
