@@ -1,14 +1,17 @@
 """`corral cp`, with a task that has GNU's tools and with one that has only busybox."""
 
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 
 from corral import CorralError
-from tests.harness import until
+from corral.client import copy_scripts, packing
+from tests.harness import CORRAL, need, until
 from tests.inside import ODD_NAMES, Pty, idle_job, plant_tree, snapshot, through_url
 
 
@@ -99,6 +102,9 @@ def test_mistakes_are_named(site):
     for words, said in [
         (["a", "b"], "one path in a job"),
         (["1:a", "2:b"], "one path in a job"),
+        (["-", f"{job}:"], "corral exec"),
+        ([f"{job}:file", "-"], "corral exec"),
+        ([f"{job}:/proc/self/net", "."], "one by one"),
         (["gone", f"{job}:"], "gone: No such file"),
         ([f"{job}:gone", "."], "gone: No such file"),
         (["file", f"{job}:no/where"], "no: No such folder"),
@@ -106,3 +112,56 @@ def test_mistakes_are_named(site):
         ([f"{job}:file", "pipe"], "cannot replace"),
     ]:
         assert said in site.refused("cp", *words)
+
+
+@pytest.mark.parametrize("path", ["/proc/version", "/sys/devices/system/cpu/online"])
+def test_a_file_without_a_true_size_is_copied_whole(site, task, path):
+    job, folder = task
+    if not os.path.exists(path):
+        pytest.skip(f"there is no {path}")
+    site.out("cp", f"{job}:{path}", "down")
+    site.out("cp", path, f"{job}:up")
+    assert (site.folder / "down").read_bytes() == (folder / "up").read_bytes() == Path(path).read_bytes() != b""
+
+
+def test_a_file_that_cannot_be_read_to_its_end_leaves_nothing(site, task):
+    assert "failed in the task" in site.refused("cp", f"{task[0]}:/proc/self/mem", "down")
+    assert not (site.folder / "down").exists()
+
+
+def bound_by_modes(*command):
+    if os.geteuid():
+        return command
+    need("setpriv")
+    return ["setpriv", "--bounding-set=-dac_override", *command]
+
+
+@pytest.mark.parametrize("upload", [True, False])
+def test_a_tree_with_read_only_folders_is_copied_again(site, upload):
+    job, folder = idle_job(site)
+    (inner := folder / "tree/inner").mkdir(parents=True)
+    (inner / "file").touch()
+    for place in (inner, inner.parent):
+        place.chmod(0o555)
+    for text in ("old", "new"):
+        (inner / "file").write_text(text)
+        if upload:  # the script by itself, since a task of root's is not bound by modes
+            data = b"".join(packing.pack(packing.walk(str(inner.parent), "item", ""), int, str))
+            command = bound_by_modes("sh", "-c", copy_scripts.RECEIVE, "cp", "./", "tree", "folder", "draft")
+        else:
+            data, command = b"", bound_by_modes(CORRAL, "cp", f"{job}:tree", ".")
+        subprocess.run(command, input=data, cwd=site.folder, env=site.env, check=True)
+        assert snapshot(site.folder / "tree") == snapshot(inner.parent)
+        assert (site.folder / "tree").stat().st_mode & 0o777 == 0o555
+    subprocess.run(["chmod", "-R", "u+w", site.folder / "tree", inner.parent], check=True)
+
+
+def test_an_upload_writes_into_a_file_that_is_a_mount_point(site):
+    job, folder = idle_job(site, "busybox")
+    (mv := site.folder / "applets/mv").unlink()
+    mv.write_text(f"#!{shutil.which('sh')}\necho 'mv: Device or resource busy' >&2; exit 1\n")
+    mv.chmod(0o755)
+    (folder / "hosts").write_text("old and longer")
+    site.write("hosts", "new")
+    site.out("cp", "hosts", f"{job}:")
+    assert (os.listdir(folder), (folder / "hosts").read_text()) == (["hosts"], "new")

@@ -113,7 +113,8 @@ def test_the_terminal_is_restored_however_exec_ends(make_site, end):
             "escape": lambda: pty.type("~."),
             "stop": lambda: site.client.stop(job),
         }[end]()
-        assert (pty.exit_code() != 0, pty.restored) == (True, True)
+        codes = {"signal": [143], "server": [255], "escape": [255], "stop": range(1, 256)}[end]
+        assert (pty.exit_code() in codes, pty.restored) == (True, True)
 
 
 def test_the_terminal_is_given_back_while_exec_is_paused_from_outside(site):

@@ -69,6 +69,14 @@ def test_a_host_names_a_task_an_element_or_a_job(site):
     assert b"There is no job 99999." in openssh(site, "ssh", "corral-99999", "true", check=False).stderr
 
 
+def test_a_name_takes_a_task_unless_a_job_has_the_whole_name(site):
+    gang = site.submit("sleep 600", "--replicas", "2", "--name", "a.b")
+    name = f"a.b.{site.reaches(gang, 'running').roles[0].name}.1"
+    assert openssh(site, "ssh", f"corral-{name}", "echo $CORRAL_INDEX").stdout == b"1\n"
+    site.reaches(site.submit("sleep 600", "--name", name), "running")
+    assert openssh(site, "ssh", f"corral-{name}", "echo $CORRAL_INDEX").stdout == b"0\n"
+
+
 def test_the_entry_for_a_url_holds_no_token_and_needs_the_right_one(site):
     (job, _), env = idle_job(site), through_url(site)
     site.write("config", entry := site.out("ssh", "--config", job, env=env))
@@ -136,7 +144,7 @@ def test_scp_copies_a_tree_both_ways(site, task, flags):
 def test_rsync_copies_a_tree_both_ways(site):
     need("rsync")
     (job, folder), tree = idle_job(site), plant_tree(site.folder / "tree")
-    openssh(site, "rsync", "-a", "tree", f"corral-{job}:")
+    openssh(site, "rsync", "-rlpt", "tree", f"corral-{job}:")
     openssh(site, "rsync", "-a", f"corral-{job}:tree/", "back")
     assert snapshot(tree) == snapshot(folder / "tree") == snapshot(site.folder / "back")
 

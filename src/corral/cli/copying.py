@@ -46,6 +46,11 @@ def _cp(args: argparse.Namespace) -> int:
             "corral cp needs one path in a job, as in 7:out/model.pt, and one on this machine. "
             "Put ./ before a local name that holds a colon."
         )
+    if "-" in (source, target):
+        raise Refused(
+            "corral cp takes no - for standard input or output. Use corral exec JOB -- cat FILE, "
+            "or corral exec -i JOB -- sh -c 'cat > FILE'. A file of that name is ./-"
+        )
     client, progress = connect(), _Progress() if is_terminal(2) and not args.quiet else None
     copy = client.download if from_job else client.upload
     try:

@@ -9,6 +9,7 @@ from corral.cli.parsing import Command
 from corral.cli.submitting import _pairs
 from corral.cli.terminal import connect, say
 from corral.client import Client
+from corral.client.stream import Disconnected
 
 UNKNOWN_EXIT = 255  # as ssh's
 JOB_HELP = "a number, 7[3] for an array element, or a unique name"
@@ -43,6 +44,9 @@ def enter(
             if (code := stream.wait()) is None:
                 say("The task has ended, and the program with it.")
             return UNKNOWN_EXIT if code is None else code
+    except Disconnected as error:
+        say(str(error))
+        return UNKNOWN_EXIT
     except console.Signalled as signalled:
         return signalled.code
 

@@ -13,10 +13,11 @@ from corral.cli import console
 from corral.cli.entering import JOB_HELP, declare_task, enter
 from corral.cli.parsing import Command
 from corral.cli.terminal import connect, say, write
-from corral.client import Client, Refused
+from corral.client import Client, NotFound, Refused
 
 PREFIX = "corral-"
 _NUMBERED_HOST = re.compile(r"(\d+)(?:_(\d+))?(?:\.(.+))?", re.ASCII)
+_NAMED_HOST = re.compile(r"(.+)\.([^.]+\.\d+)", re.ASCII)
 _SETTINGS = {
     # The proxy has already checked who is at each end. One host name also stands for jobs of many servers.
     "StrictHostKeyChecking": "no",
@@ -30,12 +31,17 @@ def host_name(ref: str, task: str | None) -> str:
     return PREFIX + ref.replace("[", "_").removesuffix("]") + (f".{task}" if task else "")
 
 
-def read_host(host: str) -> tuple[str, str | None]:
-    """The job and the task in corral-7, corral-7_3, corral-7.worker.1 or corral-NAME."""
+def read_host(client: Client, host: str) -> tuple[str, str | None]:
+    """The job and the task in corral-7, corral-7_3, corral-7.worker.1, corral-NAME or corral-NAME.worker.1."""
     name = host.removeprefix(PREFIX)
-    if not (match := _NUMBERED_HOST.fullmatch(name)):
-        return name, None
-    return match[1] + (f"[{match[2]}]" if match[2] else ""), match[3]
+    if match := _NUMBERED_HOST.fullmatch(name):
+        return match[1] + (f"[{match[2]}]" if match[2] else ""), match[3]
+    if match := _NAMED_HOST.fullmatch(name):
+        try:
+            client.job(name)
+        except NotFound:
+            return match[1], match[2]
+    return name, None
 
 
 def _settings(client: Client, host: str | None) -> dict[str, str]:
@@ -61,7 +67,7 @@ def _print_config(client: Client, args: argparse.Namespace) -> int:
 
 
 def _proxy(client: Client, args: argparse.Namespace) -> int:
-    job, task = read_host(args.job)
+    job, task = read_host(client, args.job)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for ssh or sftp to act on
     with client.ssh_stream(job, task=args.task or task) as stream:
         console.relay(stream, keyboard=True, terminal=False)

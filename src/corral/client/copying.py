@@ -1,6 +1,7 @@
 """Copying files and folders to and from a task, with the rules of `cp -r`."""
 
 import os
+import re
 import stat
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
@@ -52,6 +53,12 @@ class _Output:
         data, self._rest = self._rest[:size], self._rest[size:]
         return bytes(data)
 
+    def read_whole(self, size: int) -> bytes:
+        """As `read`, but the end is an error unless the program succeeded."""
+        if not (data := self.read(size)) and (code := self.finish()) != 0:
+            raise _failure(code, self.complaints)
+        return data
+
     def line(self) -> bytes:
         line = b""
         while len(line) < 100 and (byte := self.read(1)) not in (b"", b"\n"):
@@ -102,6 +109,10 @@ def download(spawn: Spawn, source: str, target: str, on_progress: OnProgress | N
         stream.end_input()
         output = _Output(stream)
         kind, _, size = output.line().partition(b" ")
+        if kind == b"bare" and (facts := re.fullmatch(rb"([0-7]+) (-?\d+)", size)):
+            unpacker = Unpacker(".", _place(target, _name(source), False), tally.count, tally.skip)
+            unpacker.save(output.read_whole, int(facts[1], 8), int(facts[2]))
+            return Copied(tally.size, [])
         if kind not in (b"folder", b"file"):
             raise _failure(output.finish(), output.complaints)
         tally.total, is_folder = int(size) if size.isdigit() else None, kind == b"folder"

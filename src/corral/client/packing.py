@@ -1,5 +1,6 @@
 """A local file or folder as a tar archive, piece by piece."""
 
+import mmap
 import os
 import shlex
 import stat
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from corral.client.errors import CorralError
 
 PIECE = 2**18
+_MAX_SIZELESS = 2**26
 Entry = tuple[str, str, os.stat_result]  # its path, its name in the archive, and what it is
 
 
@@ -37,6 +39,11 @@ def pack(entries: Iterable[Entry], count: Callable[[int], None], skip: Callable[
                 read_only.append(f"chmod {status.st_mode & 0o777:o} {shlex.quote(name)}\n")
         elif stat.S_ISLNK(status.st_mode):
             yield _header(name, tarfile.SYMTYPE, status.st_mode, status.st_mtime, link=os.readlink(path))
+        elif stat.S_ISREG(status.st_mode) and not status.st_blocks and status.st_size in (0, mmap.PAGESIZE):
+            data = _sizeless(path)
+            count(len(data))
+            yield _header(name, tarfile.REGTYPE, status.st_mode, status.st_mtime, len(data))
+            yield data + bytes(-len(data) % tarfile.BLOCKSIZE)
         elif stat.S_ISREG(status.st_mode):
             yield _header(name, tarfile.REGTYPE, status.st_mode, status.st_mtime, status.st_size)
             yield from _content(path, status.st_size, count)
@@ -52,6 +59,17 @@ def _header(
     info = tarfile.TarInfo(name)
     info.type, info.mode, info.mtime, info.size, info.linkname = kind, mode & 0o777, max(0, int(mtime)), size, link
     return info.tobuf(tarfile.GNU_FORMAT)  # its names are plain bytes, and busybox reads it
+
+
+def _sizeless(path: str) -> bytes:
+    """Files in /proc claim to be empty, and those in /sys to be one page long."""
+    data = bytearray()
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(PIECE):
+            data += piece
+            if len(data) > _MAX_SIZELESS:
+                raise CorralError(f"{path} is far longer than its size says. Copy it to an ordinary file first.")
+    return bytes(data)
 
 
 def _content(path: str, size: int, count: Callable[[int], None]) -> Iterator[bytes]:

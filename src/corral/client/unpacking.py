@@ -40,20 +40,34 @@ class Unpacker:
 
     def unpack(self, read: Callable[[int], bytes]) -> None:
         """Raises `tarfile.TarError` for an archive that is cut or damaged."""
-        source = _Input(read)
+        try:
+            self._unpack(_Input(read))
+        finally:
+            for parts, mode in reversed(self._read_only):
+                with self._naming(parts), self._folder(parts[:-1]) as folder:
+                    os.chmod(parts[-1], mode, dir_fd=folder)
+
+    def save(self, read: Callable[[int], bytes], mode: int, mtime: float) -> None:
+        """For one file that comes without an archive."""
+        with self._naming([self._name]), self._folder([]) as folder:
+            self._write(folder, self._name, read, mode, mtime)
+
+    def _unpack(self, source: _Input) -> None:
         with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as archive:  # type: ignore[call-overload]
             while member := archive.next():
                 archive.members.clear()
                 source.allowed = _MAX_HEADERS + max(0, member.size)
                 parts = self._place(member.name)
-                try:
+                with self._naming(parts):
                     self._make(archive, member, parts)
-                except OSError as error:
-                    raise CorralError(f"{os.path.join(self._parent, *parts)}: {error.strerror}.") from None
                 source.allowed = _MAX_HEADERS
-        for parts, mode in reversed(self._read_only):
-            with self._folder(parts[:-1]) as folder:
-                os.chmod(parts[-1], mode, dir_fd=folder)
+
+    @contextmanager
+    def _naming(self, parts: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise CorralError(f"{os.path.join(self._parent, *parts)}: {error.strerror}.") from None
 
     def _place(self, name: str) -> list[str]:
         parts = _parts(name)
@@ -76,9 +90,8 @@ class Unpacker:
         with self._folder(parts[:-1]) as folder:
             if member.isdir():
                 self._make_folder(folder, parts, member.mode & 0o777)
-            elif member.isreg():
-                with _replacing(folder, parts[-1]) as draft:
-                    self._write(archive, member, os.open(draft, _NEW_FILE, 0o600, dir_fd=folder))
+            elif member.isreg() and (content := archive.extractfile(member)):
+                self._write(folder, parts[-1], content.read, member.mode, member.mtime)
             elif member.issym() and len(parts) > 1:
                 with _replacing(folder, parts[-1]) as draft:
                     os.symlink(member.linkname, draft, dir_fd=folder)
@@ -93,23 +106,26 @@ class Unpacker:
         try:
             os.mkdir(parts[-1], 0o700, dir_fd=folder)
         except FileExistsError:
-            if not stat.S_ISDIR(os.lstat(parts[-1], dir_fd=folder).st_mode):
+            old = os.lstat(parts[-1], dir_fd=folder).st_mode
+            if not stat.S_ISDIR(old):
                 raise OSError(errno.ENOTDIR, "A folder cannot replace what is there") from None
+            if ~old & ~mode & 0o700:  # read-only, as an earlier copy left it
+                os.chmod(parts[-1], stat.S_IMODE(old) | 0o700, dir_fd=folder)
+                self._read_only.append((parts, stat.S_IMODE(old)))
             return
         os.chmod(parts[-1], mode | 0o700, dir_fd=folder)
         if ~mode & 0o700:
             self._read_only.append((parts, mode))
 
-    def _write(self, archive: tarfile.TarFile, member: tarfile.TarInfo, descriptor: int) -> None:
-        with open(descriptor, "wb") as file:
-            content = archive.extractfile(member)
-            while content and (data := content.read(PIECE)):
+    def _write(self, folder: int, name: str, read: Callable[[int], bytes], mode: int, mtime: float) -> None:
+        with _replacing(folder, name) as draft, open(os.open(draft, _NEW_FILE, 0o600, dir_fd=folder), "wb") as file:
+            while data := read(PIECE):
                 file.write(data)
                 self._count(len(data))
             file.flush()
-            os.chmod(descriptor, member.mode & 0o777)
+            os.chmod(file.fileno(), mode & 0o777)
             with suppress(OverflowError, ValueError):
-                os.utime(descriptor, (member.mtime, member.mtime))
+                os.utime(file.fileno(), (mtime, mtime))
 
 
 @contextmanager
