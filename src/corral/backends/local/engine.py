@@ -78,7 +78,7 @@ def _probe(kind: str) -> Engine | str:
         flags = {"cpu": "CpuCfsQuota", "memory": "MemoryLimit", "pids": "PidsLimit"}
         return Engine(kind="docker", path=path, limits=[name for name, flag in flags.items() if info.get(flag)])
     said = info.get("ServerErrors") or done.stderr.strip().splitlines() or ["it gives no reason"]
-    return f"{kind} does not work: {said[-1].removeprefix('Error: ').rstrip('.')[:300]}"
+    return f"{kind} does not work: {said[-1].removeprefix('Error: ').rstrip('.?')[:300]}"
 
 
 def _podman_limits(host: dict[str, Any]) -> list[str]:

@@ -212,9 +212,8 @@ class Container:
 
 def _last_words(said: str) -> str:
     lines = [line.strip() for line in said.splitlines() if line.strip() and "--help'" not in line]
-    reason = next(
-        (line for line in reversed(lines) if "error" in line.lower()), lines[-1] if lines else "no reason given"
-    )
+    verdicts = [line for line in lines if line.startswith(("docker: ", "Error"))]  # its own log may follow them
+    reason = (verdicts or [line for line in lines if "error" in line.lower()] or lines or ["no reason given"])[-1]
     for prefix in ("docker: ", "Error response from daemon: ", "Error: "):
         reason = reason.removeprefix(prefix)
     return reason.rstrip(".")[:1000]
