@@ -1,9 +1,11 @@
 """A task's own cgroup (version 2), below one that has been delegated to the server."""
 
 import os
+import time
 from contextlib import suppress
 
 ROOT = "/sys/fs/cgroup"
+PATIENCE = 10.0  # for killed processes to go
 
 
 def of(process: str = "/proc/self") -> str | None:
@@ -38,6 +40,24 @@ def hit_its_limit(path: str) -> bool:
     with suppress(OSError, ValueError), open(f"{path}/memory.events") as file:
         events = dict(line.split() for line in file)
         return events.get("oom", "0") != "0" and events.get("oom_kill", "0") != "0"
+    return False
+
+
+def remove(path: str) -> None:
+    """With any process that is left in it, and any cgroup that the task has made below it."""
+    with suppress(OSError):  # since Linux 5.14
+        write(path, "cgroup.kill", "1")
+    deadline = time.monotonic() + PATIENCE
+    while _is_populated(path) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    for folder, _, _ in os.walk(path, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _is_populated(path: str) -> bool:
+    with suppress(OSError), open(f"{path}/cgroup.events") as file:
+        return "populated 1\n" in file
     return False
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 
+from corral.backends.local.runtime import cgroups
 from corral.backends.local.runtime.spawn import spawn
 
 CONTAINER_FILES = ".container"  # the ending of a folder beside the scratch folder
@@ -19,6 +20,8 @@ def remove_container(scratch: str) -> None:
 
 
 def remove_folders(scratch: str, cgroup: str | None) -> None:
+    if cgroup:
+        cgroups.remove(cgroup)
     for folder in (scratch, scratch + CONTAINER_FILES):
         try:
             os.rmdir(folder)
@@ -28,6 +31,3 @@ def remove_folders(scratch: str, cgroup: str | None) -> None:
             line = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
             with suppress(OSError):
                 os.waitpid(spawn(["/bin/sh", "-c", f"exec 2>/dev/null; {line}", folder], {"PATH": os.defpath}, {}), 0)
-    if cgroup:
-        with suppress(OSError):
-            os.rmdir(cgroup)
