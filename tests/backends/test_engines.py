@@ -1,7 +1,10 @@
 """What needs no engine. The engines' words are as Docker 20.10 and podman 4.3 print them."""
 
+import json
+
 import pytest
 
+from corral.backends.local.runtime import engines, leftovers
 from corral.backends.local.runtime.container import _last_words
 
 NO_DRIVER = 'could not select device driver "" with capabilities: [[gpu]]'
@@ -20,3 +23,21 @@ AFTERTHOUGHT = 'time="2026-12-25T09:06:56Z" level=error msg="error waiting for c
 )
 def test_the_reason_is_the_engines_verdict_and_not_what_it_logs_afterwards(said, reason):
     assert _last_words(said) == reason
+
+
+def test_the_sweep_runs_as_root_and_sees_only_the_scratch_folder():
+    container = {"engine": {"kind": "docker", "path": "docker"}, "mounts": [("/data", "/scratch/data", False)]}
+    words = engines.sweep({"scratch": "/s/1"}, container, "box")
+    assert {"--rm", "--user=0:0", "--pull=never"} < set(words)
+    assert [word for word in words if "--mount" in word] == ['--mount="type=bind","source=/s/1","target=/scratch"']
+
+
+@pytest.mark.parametrize("stubborn", [False, True])
+def test_only_a_scratch_folder_that_stays_is_swept(tmp_path, monkeypatch, stubborn):
+    (scratch := tmp_path / "1").mkdir()
+    (files := tmp_path / "1.container").mkdir()
+    (files / "sweep").write_text(json.dumps(["touch", str(swept := tmp_path / "swept")]))
+    remove = leftovers._remove
+    monkeypatch.setattr(leftovers, "_remove", lambda folder: (swept.exists() or not stubborn) and remove(folder))
+    leftovers.remove_folders(str(scratch), None)
+    assert list(tmp_path.iterdir()) == [swept] * stubborn

@@ -47,7 +47,9 @@ class Container:
         self._write("remove", json.dumps([self._engine, "rm", "--force", engines.name_of(self._task)]))
         if (script := self._task["script"]) is not None:
             self._write("shared/script", script + "\n", 0o644)
-        self._create(self._image())
+        image = self._image()
+        self._write("sweep", json.dumps(engines.sweep(self._task, self._container, image)))
+        self._create(image)
         found = self._output([self._engine, "inspect", "--format={{.State.Pid}}", engines.name_of(self._task)])
         if (pid := found.partition("\n")[0]).isdigit():
             self._first_process = f"/proc/{pid}"

@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from corral.backends.local.runtime.messages import Container, Task
 
 SHARED, SCRATCH = "/.corral", "/scratch"  # in the container
+_EMPTY_SCRATCH = f"rm -rf {SCRATCH}/* {SCRATCH}/.[!.]* {SCRATCH}/..?*"
 
 # The container's first process. The outer shell reaps orphans. The inner one carries out the supervisor's lines, and
 # `kill -1` spares both. When the supervisor goes, for whatever reason, the input ends and the container with it.
 _KEEPER = (
     '(echo ready; while IFS= read -r line; do eval "$line"; done; kill -KILL -1; '
-    f"rm -rf {SCRATCH}/* {SCRATCH}/.[!.]* {SHARED}/*) 2>/dev/null; exit 0"
+    f"{_EMPTY_SCRATCH} {SHARED}/*) 2>/dev/null; exit 0"
 )
 
 
@@ -52,12 +53,23 @@ def run(task: Task, container: Container, image: str, shared: str, env_file: str
     elif container["gpus"]:
         words.append(f'--gpus="device={",".join(map(str, container["gpus"]))}"')
     own = [(shared, SHARED, False), (task["scratch"], SCRATCH, False)]
-    for source, target, read_only in own + container["mounts"]:
-        fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only]
-        words.append("--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields))
+    words += [_mount(*mount) for mount in own + container["mounts"]]
     if task["folder"]:
         words.append(f"--workdir={task['folder']}")
     return [*words, "--entrypoint=/bin/sh", image, "-c", _KEEPER]
+
+
+def sweep(task: Task, container: Container, image: str) -> list[str]:
+    """Empties the scratch folder as the image's root, where the keeper was killed or lacked the right."""
+    words = [container["engine"]["path"], "run", "--rm", "--pull=never", "--label=corral", "--user=0:0"]
+    words += ["--network=host", "--log-driver=none", "--security-opt=label=disable", "--no-healthcheck"]
+    words += ["--env=NVIDIA_VISIBLE_DEVICES=void", _mount(task["scratch"], SCRATCH, False)]
+    return [*words, "--entrypoint=/bin/sh", image, "-c", _EMPTY_SCRATCH]
+
+
+def _mount(source: str, target: str, read_only: bool) -> str:
+    fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only]
+    return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
 def execute(

@@ -11,23 +11,30 @@ CONTAINER_FILES = ".container"  # the ending of a folder beside the scratch fold
 
 
 def remove_container(scratch: str) -> None:
-    with (
-        suppress(OSError, ValueError),
-        open(f"{scratch}{CONTAINER_FILES}/remove") as file,
-        open(os.devnull, "w") as null,
-    ):
-        os.waitpid(spawn(json.load(file), dict(os.environ), dict.fromkeys((1, 2), null.fileno())), 0)
+    _run_noted(f"{scratch}{CONTAINER_FILES}/remove")
 
 
 def remove_folders(scratch: str, cgroup: str | None) -> None:
     if cgroup:
         cgroups.remove(cgroup)
-    for folder in (scratch, scratch + CONTAINER_FILES):
-        try:
-            os.rmdir(folder)
-        except FileNotFoundError:
-            pass
-        except OSError:  # rm copes with any depth, and chmod with folders that the task made read-only
-            line = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
-            with suppress(OSError):
-                os.waitpid(spawn(["/bin/sh", "-c", f"exec 2>/dev/null; {line}", folder], {"PATH": os.defpath}, {}), 0)
+    _remove(scratch)
+    if os.path.exists(scratch):  # what a container's user has made may not be ours to remove
+        _run_noted(f"{scratch}{CONTAINER_FILES}/sweep")
+        _remove(scratch)
+    _remove(scratch + CONTAINER_FILES)
+
+
+def _remove(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except FileNotFoundError:
+        pass
+    except OSError:  # rm copes with any depth, and chmod with folders that the task made read-only
+        line = 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'
+        with suppress(OSError):
+            os.waitpid(spawn(["/bin/sh", "-c", f"exec 2>/dev/null; {line}", folder], {"PATH": os.defpath}, {}), 0)
+
+
+def _run_noted(path: str) -> None:
+    with suppress(OSError, ValueError), open(path) as file, open(os.devnull, "w") as null:
+        os.waitpid(spawn(json.load(file), dict(os.environ), dict.fromkeys((1, 2), null.fileno())), 0)
