@@ -36,11 +36,16 @@ def join(path: str) -> str | None:
     return None
 
 
-def hit_its_limit(path: str) -> bool:
+def kills_at_limit(path: str) -> int:
+    """How many processes the kernel has killed there, if it was for this limit and not for the machine's."""
     with suppress(OSError, ValueError), open(f"{path}/memory.events") as file:
         events = dict(line.split() for line in file)
-        return events.get("oom", "0") != "0" and events.get("oom_kill", "0") != "0"
-    return False
+        return int(events.get("oom_kill", "0")) if events.get("oom", "0") != "0" else 0
+    return 0
+
+
+def hit_its_limit(path: str) -> bool:
+    return kills_at_limit(path) > 0
 
 
 def remove(path: str) -> None:

@@ -8,6 +8,8 @@ import signal
 import time
 from contextlib import suppress
 
+from corral.backends.local.runtime import cgroups
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -25,7 +27,7 @@ class Limits:
         self._task, self._place = task, place
         self.memory = self.disk = 0  # the peaks
         self.exceeded: str | None = None  # the cause; for the supervisor to clear
-        self._rough_peak = 0
+        self._rough_peak = self._kills = 0
 
     def start(self) -> None:
         if self._task["memory"] or self._task["container"]:  # on the host, the kernel gives a peak for nothing
@@ -44,6 +46,9 @@ class Limits:
 
     def _look_at_memory(self) -> str | None:
         """Mapped files do not count: the kernel can drop them."""
+        if self._place.cgroup and (kills := cgroups.kills_at_limit(self._place.cgroup)) > self._kills:
+            self._kills, self.memory = kills, max(self.memory, self._task["memory"] or 0)
+            return "out_of_memory"  # in a container the kernel kills one process, for which the rest may wait for ever
         processes, limit = self._place.processes(), self._task["memory"] or float("inf")
         if not processes and self._place.cgroup:
             self.memory = max(self.memory, _total(f"{self._place.cgroup}/memory.stat", (b"anon ", b"shmem ")))
