@@ -1,7 +1,11 @@
 """Plain folders stand in for cgroups, with the files that Linux 6.1 has in them."""
 
+import os
 from types import SimpleNamespace
 
+import pytest
+
+from corral.backends.local import delegation
 from corral.backends.local.runtime import cgroups
 from corral.backends.local.runtime.limits import Limits
 
@@ -22,3 +26,28 @@ def test_the_watch_reports_each_kill_at_the_limit_once(tmp_path):
 
     assert [look(0, 0), look(1, 1), look(1, 1), look(2, 2)] == [None, "out_of_memory", None, "out_of_memory"]
     assert limits.memory == 2**26
+
+
+@pytest.fixture
+def unit(tmp_path, monkeypatch):
+    """Puts this process into a unit of a user's systemd, for which a script answers."""
+
+    def enter(name, delegate="yes", kill_mode="control-group", below=""):
+        (path := tmp_path / "user@1000.service" / name).mkdir(parents=True)
+        (path / "cgroup.controllers").write_text("cpu memory pids\n")
+        (path / "cgroup.subtree_control").touch()
+        facts = f"ControlGroup=/user@1000.service/{name} Delegate={delegate} KillMode={kill_mode}"
+        (tmp_path / "systemctl").write_text(f'#!/bin/sh\n[ "$1" = --user ] && printf "%s\\n" {facts}\n')
+        (tmp_path / "systemctl").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
+        monkeypatch.setattr(cgroups, "ROOT", str(tmp_path))
+        monkeypatch.setattr(cgroups, "of", lambda process="": f"{path}{below}")
+        return str(path)
+
+    return enter
+
+
+@pytest.mark.parametrize(("delegate", "below"), [("yes", ""), ("yes", "/corral-server"), ("no", "")])
+def test_a_cgroup_is_offered_if_systemd_says_that_it_is_delegated(unit, delegate, below):
+    path = unit("corral.scope", delegate, below=below)
+    assert delegation.offered_cgroup("auto") == (path if delegate == "yes" else None)

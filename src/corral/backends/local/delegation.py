@@ -2,6 +2,7 @@
 
 import logging
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,20 +12,31 @@ from corral.model.errors import Refusal
 log = logging.getLogger(__name__)
 
 OWN = "corral-server"  # a cgroup that has children with limits can hold no process itself
+PATIENCE = 5.0
 
 
-def offered_cgroup(setting: str) -> str | None:
-    """The one that the settings name, or the server's own if systemd has marked it with Delegate=."""
+def offered_cgroup(setting: str, process: str = "/proc/self") -> str | None:
+    """The one that the settings name, or the process's own if its systemd unit has Delegate=."""
     if setting != "auto":
         return None if setting == "none" else setting.rstrip("/")
-    own = (cgroups.of() or "").removesuffix(f"/{OWN}")
+    own = (cgroups.of(process) or "").removesuffix(f"/{OWN}")
     if os.path.basename(own).startswith("user@"):  # delegated to the user's systemd, not to us
         return None
-    for mark in ("user.delegate", "trusted.delegate"):
-        with suppress(OSError):
-            if own and os.getxattr(own, mark) == b"1" and Path(own, "cgroup.type").exists():
-                return own
-    return None
+    return own if _unit(own).get("Delegate") == "yes" else None
+
+
+def _unit(path: str) -> dict[str, str]:
+    """What systemd says of the unit with this cgroup. Its marks on the cgroup are missing under a user's systemd."""
+    if not path.endswith((".service", ".scope")) or not os.access(path, os.W_OK):
+        return {}
+    manager = "--user" if "/user@" in path else "--system"
+    command = ["systemctl", manager, "show", "--property=ControlGroup,Delegate,KillMode", "--", os.path.basename(path)]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE)
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    facts = dict(line.partition("=")[::2] for line in done.stdout.splitlines())
+    return facts if cgroups.ROOT + facts.get("ControlGroup", "") == path else {}
 
 
 def fault_of(path: str) -> str | None:
