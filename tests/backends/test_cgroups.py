@@ -51,3 +51,16 @@ def unit(tmp_path, monkeypatch):
 def test_a_cgroup_is_offered_if_systemd_says_that_it_is_delegated(unit, delegate, below):
     path = unit("corral.scope", delegate, below=below)
     assert delegation.offered_cgroup("auto") == (path if delegate == "yes" else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "kill_mode", "below", "usable"),
+    [
+        ("corral.service", "process", "", False),
+        ("corral.service", "process", "/corral-server", True),
+        ("corral.service", "control-group", "", True),
+        ("corral.scope", "process", "", True),
+    ],
+)
+def test_a_cgroup_is_not_taken_if_the_service_could_then_not_restart(unit, name, kill_mode, below, usable):
+    assert (delegation.fault_of(unit(name, kill_mode=kill_mode, below=below)) is None) == usable
