@@ -64,3 +64,11 @@ def test_a_cgroup_is_offered_if_systemd_says_that_it_is_delegated(unit, delegate
 )
 def test_a_cgroup_is_not_taken_if_the_service_could_then_not_restart(unit, name, kill_mode, below, usable):
     assert (delegation.fault_of(unit(name, kill_mode=kill_mode, below=below)) is None) == usable
+
+
+def test_the_supervisor_is_never_under_the_tasks_limit(monkeypatch):
+    written = []
+    monkeypatch.setattr(cgroups, "of", lambda: "server")
+    monkeypatch.setattr(cgroups, "write", lambda *words: written.append(" ".join(words)))
+    cgroups.leave("task", cgroups.join("task"), 99)
+    assert written == ["task memory.max max", "task cgroup.procs 0", "server cgroup.procs 0", "task memory.max 99"]

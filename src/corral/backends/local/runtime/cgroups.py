@@ -28,12 +28,20 @@ def create(path: str, memory: int) -> bool:
 
 
 def join(path: str) -> str | None:
-    """Move this process there. Returns where it was."""
+    """Move this process there. Returns where it was. The limit is off until it leaves, lest it be killed too."""
     before = of()
     with suppress(OSError):
+        write(path, "memory.max", "max")
         write(path, "cgroup.procs", "0")
-        return before
-    return None
+    return before
+
+
+def leave(path: str, before: str | None, memory: int | None) -> None:
+    with suppress(OSError):
+        if before:
+            write(before, "cgroup.procs", "0")
+    with suppress(OSError):
+        write(path, "memory.max", str(memory or "max"))
 
 
 def kills_at_limit(path: str) -> int:

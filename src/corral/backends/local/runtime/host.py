@@ -104,8 +104,8 @@ class Host:
         except ValueError as error:
             raise NotStarted(f"its command or environment cannot be passed on ({error})") from None
         finally:
-            if own_cgroup:
-                cgroups.join(own_cgroup)
+            if self.cgroup:
+                cgroups.leave(self.cgroup, own_cgroup, self._task["memory"])
             os.umask(own_umask)
             resource.setrlimit(resource.RLIMIT_NOFILE, own_limit)
             os.chdir("/")
