@@ -1,6 +1,7 @@
 """The checks of `corral doctor`. They need no server, since what keeps one from starting is among them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from corral.app.settings_file import SettingsFile
@@ -23,4 +24,11 @@ def checks(home: Home) -> Iterator[Check]:
         yield Check("configuration", "ok", f"{where}: {counted(len(settings.queues), 'queue')}.")
         skipped = set()
     folders = {"disk": Path(home.path)} | ({"scratch disk": Path(settings.scratch)} if settings.scratch else {})
-    yield from (check for check in check_machine(settings, folders) if check.name not in skipped)
+    yield from (check for check in check_machine(settings, folders, _server(home)) if check.name not in skipped)
+
+
+def _server(home: Home) -> str:
+    with suppress(OSError, IndexError):
+        if home.answers():
+            return f"/proc/{Path(home.server_lock).read_text().split()[0]}"
+    return "/proc/self"

@@ -29,15 +29,15 @@ class Check:
     advice: str = ""
 
 
-def check_machine(settings: Settings, folders: dict[str, Path]) -> Iterator[Check]:
-    """`folders` are where data goes, by what it is."""
+def check_machine(settings: Settings, folders: dict[str, Path], server: str) -> Iterator[Check]:
+    """`folders` are where data goes, by what it is. `server` is its folder in /proc, or ours if none runs."""
     yield from _nvidia()
     detected, declared = len(machine.detect_gpus()), sum(node.gpus for node in settings.nodes)
     if declared > detected:
         message = f"corral.yaml declares {counted(declared, 'GPU')}, and {detected} can be seen."
         yield Check("nodes", "warning", message, "That suits a rehearsal. Real jobs will not find the rest.")
     yield from _containers(settings, detected)
-    yield _memory_limits(settings.cgroup)
+    yield _memory_limits(settings.cgroup, server)
     yield from _disks(folders)
 
 
@@ -133,11 +133,11 @@ def _has_device_specification() -> bool:
     return False
 
 
-def _memory_limits(setting: str) -> Check:
-    if (path := delegation.offered_cgroup(setting)) is None:
+def _memory_limits(setting: str, server: str) -> Check:
+    if (path := delegation.offered_cgroup(setting, server)) is None:
         return Check("memory limits", "ok", "Supervisors watch each task, since no cgroup is delegated.")
-    if fault := delegation.fault_of(path):
-        advice = "Delegate it with the memory controller, or set cgroup: none."
+    if fault := delegation.fault_of(path, server):
+        advice = "Delegate it as docs/limits.md says, or set cgroup: none."
         status: Literal["warning", "failed"] = "warning" if setting == "auto" else "failed"
         return Check("memory limits", status, f"The cgroup {path} cannot be used: {fault}.", advice)
     return Check("memory limits", "ok", f"The kernel keeps them, in the cgroup {path}.")

@@ -39,9 +39,9 @@ def _unit(path: str) -> dict[str, str]:
     return facts if cgroups.ROOT + facts.get("ControlGroup", "") == path else {}
 
 
-def fault_of(path: str) -> str | None:
+def fault_of(path: str, process: str = "/proc/self") -> str | None:
     # systemd starts a service in the unit's own cgroup, which the kernel refuses while tasks have limits below it.
-    if path.endswith(".service") and cgroups.of() == path and _unit(path).get("KillMode") in ("process", "none"):
+    if path.endswith(".service") and cgroups.of(process) == path and _unit(path).get("KillMode") in ("process", "none"):
         return f"systemd could not restart the server while jobs run. Use a scope, or DelegateSubgroup={OWN}"
     try:
         if "memory" not in Path(path, "cgroup.controllers").read_text().split():
