@@ -5,7 +5,8 @@ import json
 import pytest
 
 from corral.backends.local.runtime import engines, leftovers
-from corral.backends.local.runtime.container import _last_words
+from corral.backends.local.runtime.container import Container, _last_words
+from corral.backends.local.runtime.spawn import NotStarted
 
 NO_DRIVER = 'could not select device driver "" with capabilities: [[gpu]]'
 AFTERTHOUGHT = 'time="2026-12-25T09:06:56Z" level=error msg="error waiting for container: context canceled"'
@@ -41,3 +42,13 @@ def test_only_a_scratch_folder_that_stays_is_swept(tmp_path, monkeypatch, stubbo
     monkeypatch.setattr(leftovers, "_remove", lambda folder: (swept.exists() or not stubborn) and remove(folder))
     leftovers.remove_folders(str(scratch), None)
     assert list(tmp_path.iterdir()) == [swept] * stubborn
+
+
+def test_a_stopped_daemon_is_not_blamed_on_the_image(tmp_path):
+    (docker := tmp_path / "docker").write_text("#!/bin/sh\necho Cannot connect to the Docker daemon at x. >&2; exit 1")
+    docker.chmod(0o755)
+    brief = {"engine": {"kind": "docker", "path": str(docker)}, "image": "box", "full_image": "box", "login": None}
+    task = {"claim": "1", "scratch": str(tmp_path), "script": None}
+    with pytest.raises(NotStarted) as failure:
+        Container({}, task, brief, lambda fd: None, print)._image()
+    assert (failure.value.cause, failure.value.detail) == ("not_started", "the Docker daemon is not running")

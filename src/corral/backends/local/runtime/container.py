@@ -112,11 +112,11 @@ class Container:
         """With a login it always asks the registry, so that a copy here lets nobody past a password."""
         container, login = self._container, self._container["login"]
         for image in () if login else dict.fromkeys([container["image"], container["full_image"]]):
-            if "found" in self._output([self._engine, "image", "inspect", "--format=found", image]).splitlines():
+            if "found" in self._ask([self._engine, "image", "inspect", "--format=found", image]).splitlines():
                 return image
         self._say(f"corral: pulling {container['full_image']}\n".encode())
         try:
-            said = self._output(engines.pull(container, login and self._auth_folder(login)), shown=True)
+            said = self._ask(engines.pull(container, login and self._auth_folder(login)), shown=True)
         finally:
             with suppress(OSError):
                 os.unlink(f"{self._files}/auth/config.json")
@@ -173,6 +173,11 @@ class Container:
         if self._keeper is not None:
             with suppress(OSError):
                 os.write(self._keeper, line.encode() + b"\n")
+
+    def _ask(self, command: list[str], shown: bool = False) -> str:
+        if "Cannot connect to the Docker daemon" in (said := self._output(command, shown)):
+            raise NotStarted("the Docker daemon is not running")
+        return said
 
     def _output(self, command: list[str], shown: bool = False) -> str:
         """What it prints, then its exit code on a line of its own. The supervisor's loop reaps all children."""
