@@ -39,6 +39,7 @@ class Container:
         self._first_process: str | None = None
         self._size, self._size_due = 0, 0.0
         self.cgroup: str | None = None
+        self._seen = False
 
     def prepare(self) -> None:
         os.makedirs(f"{self._files}/shared")
@@ -53,6 +54,7 @@ class Container:
         found = self._output([self._engine, "inspect", "--format={{.State.Pid}}", engines.name_of(self._task)])
         if (pid := found.partition("\n")[0]).isdigit():
             self._first_process = f"/proc/{pid}"
+            self._seen = _runs(self._first_process)  # not where /proc hides other accounts
             self.cgroup = cgroups.of(self._first_process) if "memory" in self._container["engine"]["limits"] else None
 
     def pipe(self, stream: int) -> tuple[int, int]:
@@ -89,6 +91,9 @@ class Container:
         elif self._keeper is not None:
             os.close(self._keeper)
             self._keeper = None
+
+    def is_gone(self) -> bool:
+        return self._seen and not _runs(self._first_process)
 
     def processes(self) -> list[str]:
         """Through the container's own /proc, where the engine's account lets us in."""
@@ -215,6 +220,13 @@ class Container:
         with open(fd := os.open(f"{self._files}/{name}", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             os.fchmod(fd, mode)
             file.write(os.fsencode(text))
+
+
+def _runs(process: str | None) -> bool:
+    """A process loses its command line as soon as it begins to end."""
+    with suppress(OSError), open(f"{process}/cmdline", "rb") as file:
+        return bool(file.read(1))
+    return False
 
 
 def _last_words(said: str) -> str:

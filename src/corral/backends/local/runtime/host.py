@@ -71,6 +71,9 @@ class Host:
     def let_go(self, if_empty: bool = False) -> None:
         """The processes are all there is to end."""
 
+    def is_gone(self) -> bool:
+        return False
+
     def processes(self) -> list[str]:
         return [f"/proc/{pid}" for pid in tree.descendants()]
 

@@ -168,6 +168,8 @@ class Supervisor:
                 self._cause = "out_of_memory"
                 if self._task["memory"] and self._place.cgroup and not os.path.exists(self._place.cgroup):
                     self._detail, self._peak = "limit", self._task["memory"]  # it took the keeper, and so the evidence
+            elif self._place.is_gone():
+                self._cause, self._detail = "lost", "its container was ended from outside, as when the engine stops"
         if self._kill_at == NEVER:
             by_itself = self._cause in ("exited", "not_started")
             self._stays = (by_itself or self._keeping.held) and self._keeping.stays(code, self._exited_at)
