@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from corral.backends.local.runtime import engines, leftovers
+from corral.backends.local.engine import _podman_limits
+from corral.backends.local.runtime import cgroups, engines, leftovers
 from corral.backends.local.runtime.container import Container, _last_words
 from corral.backends.local.runtime.spawn import NotStarted
 
@@ -52,3 +53,12 @@ def test_a_stopped_daemon_is_not_blamed_on_the_image(tmp_path):
     with pytest.raises(NotStarted) as failure:
         Container({}, task, brief, lambda fd: None, print)._image()
     assert (failure.value.cause, failure.value.detail) == ("not_started", "the Docker daemon is not running")
+
+
+@pytest.mark.parametrize(("manager", "limits"), [("systemd", ["cpu", "memory", "pids"]), ("cgroupfs", ["memory"])])
+def test_podman_under_systemd_has_the_limits_of_the_users_manager(tmp_path, monkeypatch, manager, limits):
+    (own := tmp_path / "user.slice/user-7.slice/user@7.service").mkdir(parents=True)
+    (own / "cgroup.controllers").write_text("cpu memory pids\n")
+    monkeypatch.setattr(cgroups, "ROOT", str(tmp_path))
+    monkeypatch.setattr("os.getuid", lambda: 7)
+    assert _podman_limits({"cgroupManager": manager, "cgroupVersion": "v2", "cgroupControllers": ["memory"]}) == limits

@@ -1,11 +1,15 @@
 """Finding the container engine, and what it can do."""
 
 import json
+import os
 import shutil
 import subprocess
 import threading
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from corral.backends.local.runtime import cgroups
 from corral.backends.local.runtime.messages import Engine
 from corral.model.errors import quoted
 from corral.model.spec import JobSpec
@@ -82,4 +86,11 @@ def _probe(kind: str) -> Engine | str:
 
 
 def _podman_limits(host: dict[str, Any]) -> list[str]:
-    return [name for name in ("cpu", "memory", "pids") if name in (host.get("cgroupControllers") or ())]
+    """It lists the controllers of its caller's cgroup. But systemd puts a container elsewhere, with all that it has."""
+    controllers = host.get("cgroupControllers") or ()
+    if (host.get("cgroupManager"), host.get("cgroupVersion")) == ("systemd", "v2"):
+        uid = os.getuid()
+        manager = f"user.slice/user-{uid}.slice/user@{uid}.service" if uid else ""
+        with suppress(OSError):
+            controllers = Path(cgroups.ROOT, manager, "cgroup.controllers").read_text().split()
+    return [name for name in ("cpu", "memory", "pids") if name in controllers]
