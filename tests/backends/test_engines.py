@@ -31,7 +31,9 @@ def test_the_sweep_runs_as_root_and_sees_only_the_scratch_folder():
     container = {"engine": {"kind": "docker", "path": "docker"}, "mounts": [("/data", "/scratch/data", False)]}
     words = engines.sweep({"scratch": "/s/1"}, container, "box")
     assert {"--rm", "--user=0:0", "--pull=never"} < set(words)
-    assert [word for word in words if "--mount" in word] == ['--mount="type=bind","source=/s/1","target=/scratch"']
+    assert [word for word in words if "--mount" in word] == [
+        '--mount="type=bind","source=/s/1","target=/.corral/scratch"'
+    ]
 
 
 @pytest.mark.parametrize("stubborn", [False, True])

@@ -1,6 +1,7 @@
 import os
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -58,6 +59,41 @@ run: |
 """
     done = site.run("run", site.write("job.yaml", text))
     assert (done.returncode, done.stdout) == (1, "/tmp\ninput\nread-only\n98304\nhush\n"), done.stderr
+
+
+@pytest.mark.parametrize("target", ["/scratch", "/scratch/data", "/tmp/data"])
+def test_the_end_of_a_job_deletes_nothing_in_a_mounted_folder(site, target):
+    (site.folder / "data").mkdir()
+    site.write("data/precious")
+    site.out("run", *BOX, "--mount", f"data:{target}", "--", "sh", "-c", "echo >$CORRAL_SCRATCH/x")
+    assert os.listdir(site.folder / "data") == ["precious"]
+    assert "Corral's own" in site.refused("run", *BOX, "--mount", "data:/.corral/scratch/x", "--", "true")
+
+
+def test_a_jobs_variables_reach_the_container_and_never_the_engine(site):
+    assert site.out("run", *BOX, "--env", "HOME=/a\t'b", "--", "sh", "-c", 'echo "$HOME"') == "/a\t'b\n"
+
+
+def test_a_hold_ends_with_its_container_and_says_so(site):
+    job = site.client.wait(site.submit("exit 3", *BOX, "--debug"))
+    site.run("exec", job.ref, "--", "kill", "-9", "-1")
+    assert "hold ended early: its container was ended" in site.reaches(job, "failed").diagnosis.message
+    assert site.out("logs", job.ref).endswith("The debug hold has ended: its container was ended.\n")
+
+
+def test_a_visitor_who_goes_at_once_leaves_no_process_either(site):
+    job = site.reaches(site.submit("sleep 600", *BOX), "running")
+    for pause in range(12):
+        with site.client.spawn(job, ["tail", "-f", "/dev/null"]):
+            time.sleep(pause * 0.02)
+    site.out("exec", job.ref, "--", "sleep", "1")
+    assert site.run("exec", job.ref, "--", "pidof", "tail").returncode == 1
+
+
+def test_a_file_is_copied_onto_one_that_the_engine_has_mounted(site):
+    job = site.submit("sleep 600", *BOX)
+    site.out("cp", site.write("hosts", "127.0.0.1 mine\n"), f"{job}:/etc/hosts")
+    assert site.out("exec", job, "--", "cat", "/etc/hosts") == "127.0.0.1 mine\n"
 
 
 def test_a_container_is_given_its_own_gpus_and_not_the_hosts_numbers(site, yard):

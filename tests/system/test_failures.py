@@ -109,3 +109,8 @@ def test_outside_a_gang_only_the_lost_task_runs_again(site):
     script = f"echo $CORRAL_INDEX >>runs; if [ $CORRAL_INDEX = 1 ] && mkdir lost; then kill -9 $PPID; {gate('no')}; fi"
     site.out("run", site.write("job.yaml", f"gang: false\nreplicas: 2\nrun: |\n  {script}"))
     assert sorted(site.lines("runs")) == ["0", "1", "1"]
+
+
+def test_a_temporary_file_that_has_no_name_counts_as_scratch(site):
+    code = "import tempfile, time; file = tempfile.TemporaryFile(); file.write(bytes(9**8)); time.sleep(600)"
+    assert python(site, code, "--disk", "5Mi").diagnosis.code == "disk_full"

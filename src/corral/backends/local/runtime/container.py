@@ -36,6 +36,7 @@ class Container:
         self._engine, self._files = container["engine"]["path"], task["scratch"] + CONTAINER_FILES
         self._keeper: int | None = None
         self._clients: dict[int, int] = {}  # the engine's processes -> the number under which each program left its pid
+        self._executed = self._runner = 0
         self._first_process: str | None = None
         self._size, self._size_due = 0, 0.0
         self.cgroup: str | None = None
@@ -74,9 +75,20 @@ class Container:
         return self._execute(command, visit["env"], visit["window"], files)
 
     def hang_up(self, pid: int) -> None:
-        self._order(f"read -r pid <{engines.SHARED}/{self._clients[pid]} && kill -HUP -$pid && kill -CONT -$pid")
+        if (number := self._clients.pop(pid, None)) is None:
+            return
+        with suppress(OSError):
+            self._write(f"shared/{number}.gone", "")
+        self._order(f"read -r pid <{engines.SHARED}/{number} && kill -HUP -$pid && kill -CONT -$pid")
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
+
+    def reaped(self, pid: int) -> bool:
+        """Whether that was the container's own end."""
+        if number := self._clients.pop(pid, None):
+            with suppress(OSError):
+                os.unlink(f"{self._files}/shared/{number}")
+        return pid == self._runner
 
     def signal(self, *numbers: signal.Signals) -> bool:
         self._order("; ".join(f"kill -{number.name[3:]} -1" for number in numbers))
@@ -110,7 +122,7 @@ class Container:
             )
             with open(output[1], "rb") as file:
                 self._size = next((int(line) for line in file if line.strip().isdigit()), self._size)
-            self._size_due = began + (time.monotonic() - began) / _SIZE_COST
+            self._size_due = time.monotonic() + min(60, (time.monotonic() - began) / _SIZE_COST)
         return self._size
 
     def _image(self) -> str:
@@ -145,15 +157,22 @@ class Container:
         task = self._task
         env = {"PYTHONUNBUFFERED": "1"} | self._gang["env"] | {"CORRAL_SCRATCH": engines.SCRATCH}
         env |= ({"TMPDIR": engines.SCRATCH} if task["disk"] else {}) | task["env"]
-        # Values may be secret, so none is an argument. The file takes short lines of text only.
+        # Values may be secret, so none is an argument. The engine's file takes short lines of text only.
         odd = {name: value for name, value in env.items() if not value.isprintable() or len(value) > 15000}
         self._write("env", "".join(f"{name}={value}\n" for name, value in env.items() if name not in odd))
-        command = engines.run(task, self._container, image, f"{self._files}/shared", f"{self._files}/env", list(odd))
+        if bad := [name for name in odd if not name.isidentifier()]:
+            raise NotStarted(f"the variable {bad[0]} needs a plain name, or a value of one short line")
+        if odd:
+            quoted = {name: value.replace("'", "'\\''") for name, value in odd.items()}
+            self._write(
+                "shared/variables", "".join(f"export {name}='{text}'\n" for name, text in quoted.items()), 0o644
+            )
+        command = engines.run(task, self._container, image, f"{self._files}/shared", f"{self._files}/env")
         theirs, self._keeper = os.pipe()
         os.set_blocking(self._keeper, False)
         try:
-            pid, output = self._open(command, odd, theirs)
-            said = self._read(pid, output, until=b"ready\n")
+            self._runner, output = self._open(command, stdin=theirs)
+            said = self._read(self._runner, output, until=b"ready\n")
         finally:
             os.close(theirs)
             os.unlink(f"{self._files}/env")
@@ -165,7 +184,7 @@ class Container:
     def _execute(
         self, command: list[str], env: dict[str, str], window: tuple[int, int] | None, files: dict[int, int]
     ) -> int:
-        number = max(self._clients.values(), default=0) + 1
+        number = self._executed = self._executed + 1
         words = engines.execute(self._task, self._container, number, command, env, window, self._gang["umask"])
         try:
             pid = spawn(words, dict(os.environ), files, window is not None)
@@ -186,7 +205,8 @@ class Container:
 
     def _output(self, command: list[str], shown: bool = False) -> str:
         """What it prints, then its exit code on a line of its own. The supervisor's loop reaps all children."""
-        pid, output = self._open(["/bin/sh", "-c", '"$@"; printf "\\n%s" $?', "sh", *command])
+        mark = {"CORRAL_CLAIM": self._task["claim"]} if shown else {}  # so a pull goes with a killed supervisor
+        pid, output = self._open(["/bin/sh", "-c", '"$@"; printf "\\n%s" $?', "sh", *command], mark)
         return self._read(pid, output, shown)
 
     def _open(self, command: list[str], env: dict[str, str] | None = None, stdin: int = 0) -> tuple[int, int]:

@@ -8,15 +8,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from corral.backends.local.runtime.messages import Container, Task
 
-SHARED, SCRATCH = "/.corral", "/scratch"  # in the container
-_EMPTY_SCRATCH = f"rm -rf {SCRATCH}/* {SCRATCH}/.[!.]* {SCRATCH}/..?*"
+SHARED, SCRATCH = "/.corral/shared", "/.corral/scratch"  # in the container
 
 # The container's first process. The outer shell reaps orphans. The inner one carries out the supervisor's lines, and
 # `kill -1` spares both. When the supervisor goes, for whatever reason, the input ends and the container with it.
-_KEEPER = (
-    '(echo ready; while IFS= read -r line; do eval "$line"; done; kill -KILL -1; '
-    f"{_EMPTY_SCRATCH} {SHARED}/*) 2>/dev/null; exit 0"
-)
+# It deletes nothing: the user's own folders are mounted here.
+_KEEPER = '(echo ready; while IFS= read -r line; do eval "$line"; done; kill -KILL -1) 2>/dev/null; exit 0'
 
 
 def name_of(task: Task) -> str:
@@ -34,13 +31,11 @@ def pull(container: Container, auth_folder: str | None) -> list[str]:
     return [engine["path"], "pull", *flags, image]
 
 
-def run(task: Task, container: Container, image: str, shared: str, env_file: str, names: list[str]) -> list[str]:
-    """`names` are variables that the engine takes from its own environment."""
+def run(task: Task, container: Container, image: str, shared: str, env_file: str) -> list[str]:
     engine = container["engine"]
     words = [engine["path"], "run", "--rm", "--interactive", "--pull=never", "--name", name_of(task)]
     words += ["--label=corral", "--network=host", "--log-driver=none", "--security-opt=label=disable"]
     words += ["--no-healthcheck", f"--shm-size={container['shared_memory']}b", "--env-file", env_file]
-    words += [f"--env={name}" for name in names]
     if "cpu" in engine["limits"]:
         words.append(f"--cpus={max(0.01, min(container['cpus'], os.cpu_count() or 1)):g}")
     if "memory" in engine["limits"] and task["memory"]:
@@ -60,11 +55,11 @@ def run(task: Task, container: Container, image: str, shared: str, env_file: str
 
 
 def sweep(task: Task, container: Container, image: str) -> list[str]:
-    """Empties the scratch folder as the image's root, where the keeper was killed or lacked the right."""
+    """Empties the scratch folder as the image's root, in a container that has no other mount."""
     words = [container["engine"]["path"], "run", "--rm", "--pull=never", "--label=corral", "--user=0:0"]
     words += ["--network=host", "--log-driver=none", "--security-opt=label=disable", "--no-healthcheck"]
     words += ["--env=NVIDIA_VISIBLE_DEVICES=void", _mount(task["scratch"], SCRATCH, False)]
-    return [*words, "--entrypoint=/bin/sh", image, "-c", _EMPTY_SCRATCH]
+    return [*words, "--entrypoint=/bin/sh", image, "-c", f"cd {SCRATCH} && rm -rf ./* .[!.]* ..?*"]
 
 
 def _mount(source: str, target: str, read_only: bool) -> str:
@@ -81,11 +76,15 @@ def execute(
     window: tuple[int, int] | None,
     umask: int,
 ) -> list[str]:
-    """The program leaves its pid under `number`, since the engines pass no signal on to it."""
+    """The program leaves its pid under `number`, since the engines pass no signal on to it.
+
+    A hang-up that comes before that leaves a mark, at which the program ends by itself.
+    """
     engine = container["engine"]
     words = [engine["path"], "exec", "--interactive", *(f"--env={name}={value}" for name, value in env.items())]
     words.append("--detach-keys=" + ("" if engine["kind"] == "podman" else ",".join(["ctrl-^"] * 8)))  # it has no off
-    prologue = f"echo $$ 2>/dev/null >{SHARED}/{number}; umask {umask:03o}; "
+    prologue = f"echo $$ 2>/dev/null >{SHARED}/{number}; [ ! -e {SHARED}/{number}.gone ] || exit 129; "
+    prologue += f"[ ! -e {SHARED}/variables ] || . {SHARED}/variables; umask {umask:03o}; "
     if window:
         words.append("--tty")
         prologue += f"stty rows {window[0]} cols {window[1]} 2>/dev/null; "  # the engine sets the size too late

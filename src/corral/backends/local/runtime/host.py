@@ -60,6 +60,9 @@ class Host:
             os.killpg(pid, signal.SIGHUP)
             os.killpg(pid, signal.SIGCONT)
 
+    def reaped(self, pid: int) -> bool:
+        return False
+
     def signal(self, *numbers: signal.Signals) -> bool:
         """False if all that is left runs under another account, as through sudo."""
         reached, refused = tree.send(*numbers)

@@ -8,7 +8,7 @@ import signal
 import time
 from contextlib import suppress
 
-from corral.backends.local.runtime import cgroups
+from corral.backends.local.runtime import cgroups, engines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class Limits:
 
     def _look_at_disk(self) -> str | None:
         used = folder_bytes(self._task["scratch"]) + self._place.added_bytes()
+        inside = engines.SCRATCH if self._task["container"] else os.path.realpath(self._task["scratch"])
+        used += _nameless_bytes(self._place.processes(), f"{inside}/")
         self.disk = max(self.disk, used)
         return "disk_limit" if used > (self._task["disk"] or used) else None
 
@@ -87,6 +89,19 @@ def _total(path: str, keys: tuple[bytes, ...]) -> int:
     with suppress(OSError), open(path, "rb") as file:
         return sum(int(line.split()[1]) for line in file if line.startswith(keys))
     return 0
+
+
+def _nameless_bytes(processes: list[str], folder: str) -> int:
+    """Temporary files are often deleted while they are open, and take their room all the same."""
+    sizes = {}
+    for process in processes:
+        with suppress(OSError):
+            for path in [f"{process}/fd/{fd}" for fd in os.listdir(f"{process}/fd")]:
+                with suppress(OSError):
+                    if (name := os.readlink(path)).startswith(folder) and name.endswith(" (deleted)"):
+                        status = os.stat(path)
+                        sizes[status.st_ino] = status.st_blocks * 512 * (not status.st_nlink)
+    return sum(sizes.values())
 
 
 def folder_bytes(path: str) -> int:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 class Streams:
-    def __init__(self, log: LogWriter, poll: select.epoll) -> None:
+    def __init__(self, log: LogWriter, poll: select.epoll, terminal: bool) -> None:
         self._log, self._poll = log, poll
         self.outputs: dict[int, int] = {}  # our descriptor -> its stream
         self.input: int | None = None  # what an attached client writes to
-        self._terminal = self._reading = False
+        self._terminal, self._reading = terminal, False
 
     def open(
         self, interactive: bool, window: tuple[int, int] | None, pipe: Callable[[int], tuple[int, int]]
@@ -31,7 +31,7 @@ class Streams:
             modes = termios.tcgetattr(theirs)
             modes[0] |= 0o40000  # IUTF8: backspace takes a whole character
             termios.tcsetattr(theirs, termios.TCSANOW, modes)
-            self._terminal, self.outputs = True, {ours: STDOUT}
+            self.outputs = {ours: STDOUT}
             self.input = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, 3)
             files = dict.fromkeys((0, 1, 2), theirs)
         else:

@@ -37,7 +37,7 @@ class Supervisor:
         self._reports = Reports(task["claim"], listener)
         self._log = LogWriter(task["log"])
         self._poll = select.epoll()  # unlike poll, it lists the two streams in the order in which they got data
-        self._streams = Streams(self._log, self._poll)
+        self._streams = Streams(self._log, self._poll, gang["window"] is not None)
         container = task["container"]
         self._place = (
             Container(gang, task, container, self._wait_for, self._streams.say) if container else Host(gang, task)
@@ -49,6 +49,7 @@ class Supervisor:
         self._cause, self._detail = "exited", ""
         self._exited_at = 0.0
         self._stays = self._kept = False  # the second, once that has been reported
+        self._cut_short = False
         self._peak = 0
         self._children = True
         self._warn_at = self._kill_at = self._give_up_at = NEVER
@@ -65,6 +66,8 @@ class Supervisor:
         while self._children or (self._stays and self._kill_at == NEVER):
             self._wait_and_handle()
         self._streams.drain()
+        if self._kept and self._keeping.held:
+            self._streams.say(f"corral: The debug hold has ended{f': {self._detail}' * self._cut_short}.\n".encode())
         while self._log.stalled and self._cause == "exited":
             self._wait_and_handle()
         if self._task["container"]:
@@ -156,6 +159,8 @@ class Supervisor:
                 if pid == self._command and self._code is None:
                     self._command_ended(exit_code(status))
                 self._visits.ended(pid, exit_code(status))
+                if self._place.reaped(pid):
+                    self._cut_hold_short("its container was ended")
         except ChildProcessError:
             self._children = False
 
@@ -217,6 +222,11 @@ class Supervisor:
         elif self._kept:
             self._say_banner()
 
+    def _cut_hold_short(self, reason: str) -> None:
+        if self._stays and self._kill_at == NEVER:
+            self._detail, self._cut_short = reason, True
+            self._end(self._cause)
+
     def _say_banner(self) -> None:
         if banner := self._keeping.banner(self._code):
             self._streams.say(banner)
@@ -229,8 +239,7 @@ class Supervisor:
             )
             self._place.signal(signal.SIGKILL)
         elif cause:
-            if self._stays and self._kill_at == NEVER:
-                self._streams.say(b"corral: the task went over its scratch disk, which ends the hold\n")
+            self._cut_hold_short("it went over its scratch disk")
             self._end(cause, "limit", grace=0 if cause == "out_of_memory" else BRIEF_GRACE)
 
     def _keep_deadlines(self) -> None:
