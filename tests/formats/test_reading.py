@@ -77,7 +77,6 @@ def test_several_documents_are_several_jobs_and_lines_count_through_them():
         ("# later\n---\n", "empty"),
         ("- a\n- b", "not a job"),
         (OPENPAI + "---\nrun: x", "a file of its own"),
-        ("#!/bin/bash\n#BSUB -n 4\npython train.py", "an LSF script"),
         ("apiVersion: batch/v1\nkind: Job\n", "a Kubernetes manifest"),
         ('{\n  // old\n  "jobName": "a",\n  "taskRoles": [{}]\n}', "an OpenPAI v1 job"),
         ("#!/bin/sh\ncat <<END\nrun: x\nEND\n", "corral run -- bash FILE"),

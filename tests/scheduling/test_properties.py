@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from corral.model.cluster import Node, Policy, Queue
+from corral.model.cluster import Node, NodeChoice, Policy, Queue
 from corral.model.indices import IndexSet
 from corral.model.job import JobId
 from corral.model.resources import Quota, Resources
@@ -15,7 +15,7 @@ from corral.scheduling.replay import Replay
 from corral.scheduling.requests import NEVER, Needs, Request, RequestId
 from corral.scheduling.scheduler import Scheduler, Setup
 
-SEEDS = range(int(os.environ.get("SCHEDULER_SEEDS", "50")))
+SEEDS = range(int(os.environ.get("SCHEDULER_SEEDS", "55")))
 
 
 def random_setup(rng, guarantees=True, limits=True):
@@ -58,6 +58,9 @@ def random_requests(rng, setup, count=50, endless=True, priorities=True):
         )
         needs = Needs(
             shape, rng.choice([None] * 5 + ["X"]), rng.choice([()] * 5 + [(("r", "1"),)]), rng.random() < 0.05
+        )
+        needs = needs._replace(
+            spread=rng.random() < 0.15, choice=rng.choice([None] * 9 + [NodeChoice(avoided=("n0",))])
         )
         queue = rng.choice(setup.queues).name
         if not scheduler.misfit(needs, queue):
@@ -110,7 +113,9 @@ def assert_within_bounds(history):
     for unit, allocation in history.running.items():
         request, needs = allocation.request, allocation.request.needs
         assert [need for _, need in allocation.slots] == [need for need, count in needs.shape for _ in range(count)]
+        assert not needs.spread or len(dict(allocation.slots)) == len(allocation.slots)
         for name, need in allocation.slots:
+            assert not needs.choice or name not in needs.choice.avoided
             assert not (needs.gpu_model and need.gpus) or nodes[name].gpu_model == needs.gpu_model
             assert set(needs.labels) <= set(nodes[name].labels.items())
             sharers[name].add(unit)

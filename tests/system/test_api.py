@@ -56,6 +56,7 @@ def test_every_answer_matches_the_openapi_document(site, call):
     bodies |= {"command_many": {"jobs": [names["job"]]}, "create_queue": {}, "change_queue": {"max": {"gpus": 1}}}
     bodies["preview"] = {"files": [{"text": "run: x"}]}
     bodies |= {"change_hold": {"length": "1h"}, "set_secret": {"value": "x"}, "set_notifications": {"to": []}}
+    bodies |= {"bsub": {"arguments": ["echo", "hi"]}, "bmod": {"arguments": ["-P", "x"]}, "signal": {"signal": "CONT"}}
     for method, path, operation in sorted(operations(document), key=lambda route: route[1].endswith("stop")):
         name = operation["operationId"]
         names["job"] = held if name == "change_hold" else running

@@ -59,6 +59,13 @@ def test_a_pytorch_job_fails_is_entered_by_ssh_mended_and_run_again_in_place(sit
     assert (again.returncode, again.stdout) == (0, b"data from scratch: True\n")
 
 
+def test_a_job_that_waits_for_a_held_one_does_not_wait_out_the_hold(site):
+    first = site.submit(f"{gate('go')}; exit 3", "--debug")
+    second = site.submit("true", "--after", first)
+    site.write("go")
+    assert f"job {first} failed" in site.client.wait(second).diagnosis.message
+
+
 def test_a_debug_job_that_succeeds_just_ends(site):
     assert site.client.wait(site.submit("true", "--debug", "--replicas", "2")).state == "succeeded"
 

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
 from corral import __version__
-from corral.api import belonging_routes, cluster_routes, job_routes, stream_routes
+from corral.api import belonging_routes, cluster_routes, job_routes, lsf_routes, stream_routes
 from corral.api.answers import answer_errors, schema_of
 from corral.api.gate import Gate, Owner
 from corral.service.services import Services
@@ -35,6 +35,7 @@ def create_application(
     stream_routes.add_stream_route(router, services.access, open_ssh, owner)
     cluster_routes.add_cluster_routes(router, services.cluster, describe)
     belonging_routes.add_belonging_routes(router, services.belongings, owner)
+    lsf_routes.add_lsf_routes(router, services, owner)
     app.include_router(router)
     app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(OPENAPI), include_in_schema=False)
     answer_errors(app)

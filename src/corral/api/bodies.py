@@ -17,6 +17,7 @@ Typed = str | StrictInt | StrictFloat | None
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Ordinal = Annotated[int, Field(ge=1, lt=2**31)]
 Cells = Annotated[int, Field(ge=0, lt=2**16)]
+Offset = Annotated[int, Field(gt=-86400, lt=86400, description="The submitter's time zone, in seconds east of UTC.")]
 
 
 class Body(BaseModel):
@@ -37,8 +38,11 @@ class FileBody(Body):
         return self
 
     def job_file(self) -> JobFile:
+        return JobFile(self.name, self.text or self.data())
+
+    def data(self) -> bytes:
         try:
-            return JobFile(self.name, self.text or base64.b64decode(self.base64 or "", validate=True))
+            return base64.b64decode(self.base64 or "", validate=True)
         except (binascii.Error, ValueError):
             raise Refusal(f"{self.name}: its content is not base64.") from None
 
@@ -78,16 +82,24 @@ class OptionsBody(Body):
     window: tuple[Cells, Cells] | None = Field(default=None, description="That terminal's rows and columns.")
 
 
-class SubmitBody(Body):
+class OriginBody(Body):
+    folder: str | None = Field(default=None, description="Where the job runs. The default is the owner's home folder.")
+    environment: dict[str, str] = Field(default={}, description="The variables that the job inherits.")
+    umask: int = Field(default=0o022, ge=0, le=0o777)
+    open_files: Ordinal | None = Field(default=None, description="The soft limit of open files.")
+    host: str | None = Field(default=None, max_length=255, description="The machine that it is submitted from.")
+    utc_offset: Offset = 0
+
+    def origin(self, default_folder: str) -> Origin:
+        return Origin(self.folder or default_folder, self.environment, self.umask, self.open_files)
+
+
+class SubmitBody(OriginBody):
     """Either `files` or `command`."""
 
     command: list[str] = Field(default=[], examples=[["python", "train.py"]])
     files: list[FileBody] = Field(default=[], max_length=MAX_JOBS)
     options: OptionsBody = OptionsBody()
-    folder: str | None = Field(default=None, description="Where the job runs. The default is the owner's home folder.")
-    environment: dict[str, str] = Field(default={}, description="The variables that the job inherits.")
-    umask: int = Field(default=0o022, ge=0, le=0o777)
-    open_files: Ordinal | None = Field(default=None, description="The soft limit of open files.")
     max_jobs: int | None = Field(
         default=None, ge=1, le=MAX_JOBS, description="Refuse the files if they hold more jobs."
     )
@@ -96,9 +108,17 @@ class SubmitBody(Body):
         flags = dict(self.options)
         window = flags.pop("window")
         options = replace(Options(**flags), after=tuple(map(str, self.options.after)))
-        origin = Origin(self.folder or default_folder, self.environment, self.umask, self.open_files, window=window)
+        origin = replace(self.origin(default_folder), window=window)
         files = tuple(file.job_file() for file in self.files)
-        return Submission(origin, files, tuple(self.command), options, self.max_jobs or MAX_JOBS)
+        return Submission(
+            origin,
+            files,
+            tuple(self.command),
+            options,
+            self.max_jobs or MAX_JOBS,
+            host=self.host,
+            utc_offset=self.utc_offset,
+        )
 
 
 class CommandBody(Body):

@@ -70,11 +70,11 @@ def add_cluster_routes(router: APIRouter, cluster: ClusterService, describe: Cal
 
 def _node(use: NodeUse) -> replies.Node:
     node = use.node
-    drained = "draining" if use.jobs else "drained"
+    drained = "overloaded" if node.overload else "draining" if use.jobs else "drained"
     return replies.Node(
         name=node.name,
         state="no_jobs" if not node.takes_jobs else drained if node.drained else "ready",
-        drain_reason=use.drain_reason,
+        drain_reason=use.drain_reason or node.overload,
         gpu_model=node.gpu_model,
         labels=dict(node.labels),
         gpus=node.capacity.gpus,

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -68,7 +69,10 @@ def forecast(prospect: Prospect) -> replies.Why:
 
 def summaries(service: JobService, jobs: Iterable[Job]) -> list[replies.Job]:
     reason_of = service.explanations.reasons()
-    return [_summary(service, job, reason_of(job) if job.state in ("held", "pending") else None) for job in jobs]
+    return [
+        _summary(service, job, reason_of(job) if job.state in ("held", "pending", "suspended") else None)
+        for job in jobs
+    ]
 
 
 def summary(service: JobService, job: Job) -> replies.Job:
@@ -92,7 +96,41 @@ def _summary(service: JobService, job: Job, reason: Reason | None) -> replies.Jo
         array=_array(job),
         diagnosis=_diagnosis(service, job, job.verdict),
         hold=hold(job.hold) if job.hold else None,
+        project=job.spec.project,
+        group=job.spec.group,
+        submit_host=job.spec.submit_host,
+        hosts=_hosts(job),
+        suspended_by=None if job.state.final else job.suspended_by,
     )
+
+
+def _hosts(job: Job) -> dict[str, int | float]:
+    """A listed job that has ended comes without tasks, so its CPUs are shared out over its nodes, the larger first."""
+    millicpus = Counter[str]()
+    for task in job.tasks:
+        millicpus[task.placement.node] += job.spec.role(task.key.role).resources.millicpus
+    if not job.tasks and job.attempts and (nodes := job.attempts[-1].nodes):
+        sizes = (role.resources.millicpus for role in job.spec.roles for _ in range(role.replicas))
+        for position, size in enumerate(sizes):
+            millicpus[nodes[position * len(nodes) // job.spec.task_count]] += size
+    return {node: cpu_count(amount) for node, amount in millicpus.items()}
+
+
+def _history(job: Job) -> list[replies.Change]:
+    changes = [(job.submitted_at, "pending", "")]
+    for attempt in job.attempts:
+        changes.append((attempt.started_at, "running", ""))
+        changes += [(attempt.hold.since, "debugging", "")] if attempt.hold else []
+        if attempt.ended_at and not (job.state.final and attempt is job.attempts[-1]):
+            changes.append((attempt.ended_at, "pending", ""))
+    if job.array and job.started_at:
+        changes.append((job.started_at, "running", ""))
+    for at, by in job.suspensions:
+        runs = any(one.started_at <= at < (one.ended_at or math.inf) for one in job.attempts)
+        changes.append((at, (("pending", "held"), ("running", "suspended"))[runs][bool(by)], by))
+    changes += [(job.ended_at, job.state.value, "")] if job.ended_at else []
+    changes.sort(key=lambda change: change[0])
+    return [replies.Change(at=timestamp(at), state=state, note=note) for at, state, note in changes]
 
 
 def hold(kept: Hold) -> replies.Hold:
@@ -111,6 +149,9 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
         debug_hold_s=job.spec.debug_hold,
         interactive=job.spec.interactive,
         terminal=job.spec.terminal,
+        condition=str(job.spec.condition) if job.spec.condition else None,
+        not_before=timestamp(job.spec.not_before),
+        history=_history(job),
         roles=[
             replies.Role(
                 name=role.name,
@@ -121,6 +162,11 @@ def detail(service: JobService, job: Job, origin: Origin) -> replies.JobDetail:
                 image=role.image,
                 disk_mb=mebibytes(role.disk),
                 mounts=list(map(str, role.mounts)),
+                memory_limit_mb=mebibytes((role.memory if role.memory_limit is None else role.memory_limit) or None),
+                workdir=role.workdir,
+                input=role.input,
+                output=role.output.path if role.output else None,
+                errors=role.errors.path if role.errors else None,
             )
             for role in job.spec.roles
         ],
@@ -203,6 +249,7 @@ def _array(job: Job) -> replies.Array | None:
         waiting=len(job.array.waiting) + job.array.unfinished - job.array.running,
         running=job.array.running - job.array.debugging,
         debugging=job.array.debugging,
+        unstarted=str(job.array.waiting),
         succeeded=job.array.succeeded,
         failed=job.array.failed,
         stopped=job.array.stopped,

@@ -1,6 +1,7 @@
 """Builds the parts of a server and connects them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Engine
@@ -11,6 +12,7 @@ from corral.config import Settings
 from corral.service.access import AccessService
 from corral.service.addresses import Addresses
 from corral.service.admission import Admission
+from corral.service.alterations import AlterationService
 from corral.service.belongings import BelongingsService
 from corral.service.cluster import ClusterService
 from corral.service.control import Control
@@ -25,9 +27,11 @@ from corral.service.outbox import Outbox
 from corral.service.output import OutputService
 from corral.service.services import Services
 from corral.service.site import Site
+from corral.service.thresholds import ThresholdWatch
 from corral.storage.logs import LogFiles
 from corral.store.reader import Reader
 from corral.store.writer import Writer
+from corral.wire import lsf_conf
 from corral.wire.home import INSIDE_JOB, Home
 
 
@@ -39,14 +43,14 @@ def assemble(
     backend = LocalBackend(Path(home.tasks), writer.installation, local_nodes(settings.nodes), settings)
     site = Site(settings, backend.nodes, reader.adjustments(), reader.usage())
     ledger = Ledger(Holdings(site.scheduler, backend), reader.job, reader.unfinished(), writer.last_job)
-    launches = Launches(reader, logs, settings.stop_grace, {INSIDE_JOB: home.path})
+    launches = Launches(reader, logs, settings.stop_grace, {INSIDE_JOB: home.path}, _lsf_folder(home, settings))
     addresses = Addresses(settings.notifications)
     outbox = Outbox(reader, addresses)
     control = Control(
         ledger, site, writer, backend, launches, Inquests(logs, launches, backend, settings.diagnosis), outbox
     )
     directory = Directory(reader, ledger)
-    admission = Admission(site, backend, lambda reference: directory.stored(reference).id, reader, addresses)
+    admission = Admission(site, backend, directory, reader, addresses)
     explanations = Explanations(control, site, directory)
     jobs = JobService(control, directory, admission, explanations, site, backend, reader, notices)
     return Services(
@@ -55,4 +59,17 @@ def assemble(
         ClusterService(control, site),
         AccessService(control, directory, backend, logs),
         BelongingsService(control, reader, addresses, outbox),
+        AlterationService(jobs),
+        ThresholdWatch(control, site, backend),
     )
+
+
+def _lsf_folder(home: Home, settings: Settings) -> str:
+    """Clients of LSF read the unit of memory there. A full disk must not keep the server from starting."""
+    path = Path(home.path, "lsf", "lsf.conf")
+    text = lsf_conf.text(lsf_conf.settings(settings.lsf.memory_unit, settings.lsf.memory_per))
+    with suppress(OSError):
+        if not path.exists() or path.read_text(errors="replace") != text:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+    return str(path.parent)

@@ -20,7 +20,7 @@ from corral.app.assembly import assemble
 from corral.app.settings_file import SettingsFile
 from corral.gateway.door import SshDoor
 from corral.model.errors import Refusal
-from corral.service.jobs import JobService
+from corral.service.services import Services
 from corral.store.database import open_database
 from corral.store.writer import Writer
 from corral.wire import replies, streams
@@ -43,7 +43,15 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
 
         def describe() -> replies.Server:
             return replies.Server(
-                pid=os.getpid(), url=url, version=__version__, home=home.path, notices=settings.notices()
+                pid=os.getpid(),
+                url=url,
+                version=__version__,
+                home=home.path,
+                notices=settings.notices(),
+                user=_owner(token).name,
+                host=socket.gethostname().partition(".")[0],
+                lsf_memory_unit=settings.settings.lsf.memory_unit,
+                lsf_memory_per=settings.settings.lsf.memory_per,
             )
 
         config = uvicorn.Config(
@@ -63,14 +71,15 @@ def run(home: Home, settings: SettingsFile, token: str, ready: Callable[[str], N
             timeout_graceful_shutdown=3,
         )
         gc.freeze()  # the imports' objects stay for good, and each full collection would walk them
-        asyncio.run(_serve(home, services.jobs, _HttpServer(config), tcp, lambda: ready(url)))
+        asyncio.run(_serve(home, services, _HttpServer(config), tcp, lambda: ready(url)))
     engine.dispose()
     log.info("Stopped. Jobs that run go on")
 
 
 async def _serve(
-    home: Home, service: JobService, http: _HttpServer, tcp: socket.socket, ready: Callable[[], None]
+    home: Home, services: Services, http: _HttpServer, tcp: socket.socket, ready: Callable[[], None]
 ) -> None:
+    service = services.jobs
     control, told = service.control, asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, told.set)
@@ -85,6 +94,7 @@ async def _serve(
         __version__,
         "; ".join(f"{n.name}, {n.capacity}" for n in service.backend.nodes),
     )
+    watching = asyncio.create_task(services.thresholds.run())
     ready()
 
     leaving = asyncio.create_task(_until_told_or_homeless(told, home))
@@ -98,6 +108,7 @@ async def _serve(
     http.should_exit = True
     control.release_watchers()
     await serving
+    watching.cancel()
     control.stop()
     await looping
     await service.backend.close()

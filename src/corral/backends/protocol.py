@@ -16,6 +16,12 @@ class Exhausted(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Pressure:
+    load: float  # over the last minute, for each CPU
+    disk_free: int | None  # None if it cannot be told
+
+
+@dataclass(frozen=True, slots=True)
 class Keep:
     """The task stays when its command fails, until it is told otherwise or these seconds are over."""
 
@@ -36,6 +42,7 @@ class TaskLaunch:
     role: Role = field(default_factory=Role)  # for its limits, image and mounts
     login: RegistryLogin | None = None
     keep: Keep | None = None
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # a variable -> the text of the file it names
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +59,7 @@ class GangLaunch:
     inherited: Mapping[str, str] = field(default_factory=dict, repr=False)  # beneath `env`, and not for containers
     interactive: bool = False
     window: Window | None = None  # of the command's terminal, if it has one
+    peers_enter: bool = False  # its tasks start programs in each other, and must not need the server for that
 
 
 class Console(Protocol):
@@ -79,6 +87,9 @@ class Backend(Protocol):
     def warnings(self, spec: JobSpec) -> list[str]:
         """What it would run otherwise than asked. It may block."""
 
+    def pressure(self, node: str, disk: str | None) -> Pressure:
+        """`disk` is a path there; the default is where scratch goes. It may block."""
+
     def cuda_folders(self) -> Mapping[str, str]:
         """The folder of each NVIDIA library that only LD_LIBRARY_PATH can lead to. It may block."""
 
@@ -101,7 +112,7 @@ class Backend(Protocol):
     def launch(self, gang: GangLaunch) -> None:
         """Start each task, unless its key has been started before."""
 
-    def tell(self, key: TaskKey, order: Order, until: float | None = None) -> None: ...
+    def tell(self, key: TaskKey, order: Order, value: float | None = None) -> None: ...
 
     async def visit(self, key: TaskKey, visit: Visit) -> Channel:
         """Like the next two, it raises `Conflict` if the task has gone."""

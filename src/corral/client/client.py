@@ -18,6 +18,7 @@ from corral.wire.replies import (
     Commanded,
     Job,
     JobDetail,
+    LsfSubmitted,
     Node,
     Notifications,
     Preview,
@@ -221,6 +222,27 @@ class Client(Access):
         """All in one step, so that the room which one job leaves does not start the next."""
         names = [job.ref if isinstance(job, Job) else str(job) for job in jobs]
         return Commanded.from_json(self._connection.call("POST", f"/commands/{verb}", {"jobs": names}))
+
+    def signal(self, job: JobRef, name: str | int) -> Job:
+        """Send all its processes a signal, such as `"USR1"`."""
+        return Job.from_json(self._connection.call("POST", self._path(job) + "/signal", {"signal": str(name)}))
+
+    def bsub(
+        self,
+        arguments: Sequence[str],
+        script: bytes | None = None,
+        *,
+        is_command: bool = False,
+        window: tuple[int, int] | None = None,
+    ) -> LsfSubmitted:
+        """Submit as LSF's bsub does. Without `script`, the answer may only say which one it `wants`."""
+        body = submission.lsf_body(arguments, script) | {"is_command": is_command, "window": window}
+        return LsfSubmitted.from_json(self._connection.call("POST", "/lsf/bsub", body, os.urandom(16).hex()))
+
+    def bmod(self, job: JobRef, arguments: Sequence[str]) -> Submitted:
+        """Change a job by LSF's options. Of one that has started, only the name, project, group and time limit."""
+        body = {"arguments": list(arguments), "utc_offset": time.localtime().tm_gmtoff}
+        return Submitted.from_json(self._connection.call("POST", self._path(job) + "/bmod", body))
 
     def change_hold(self, job: JobRef, length: str) -> Job:
         """Let its debug hold end so long from now, such as `"2h"`, or as late as it may with `"max"`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import os
 import sys
+import time
 
 from corral.client.errors import Refused
 from corral.wire.replies import MAX_FILE_BYTES, Job
@@ -79,6 +80,16 @@ def body(command: Sequence[Path], files: Sequence[Path], text: str | None, optio
         "environment": {_portable(name): _portable(value) for name, value in environment.items() if name},
         "umask": _umask(),
         "open_files": min(os.sysconf("SC_OPEN_MAX"), 2**30),
+        "host": os.uname().nodename.partition(".")[0],
+        "utc_offset": time.localtime().tm_gmtoff,
+    }
+
+
+def lsf_body(arguments: Sequence[str], script: bytes | None) -> dict[str, Any]:
+    whole = body(arguments, (), None, {})
+    encoded = None if script is None else binascii.b2a_base64(script, newline=False).decode()
+    return {"arguments": whole.pop("command"), "script": encoded} | {
+        key: value for key, value in whole.items() if key not in ("files", "options")
     }
 
 

@@ -6,12 +6,20 @@ from dataclasses import replace
 
 from corral.config.presets import PRESETS
 from corral.config.queues import laid_over
-from corral.config.schema import ConfigFile, NodeSection, NotificationSection, QueueSection, RuleSection
-from corral.config.settings import MailSettings, NodeSettings, NotificationSettings, Settings
+from corral.config.schema import (
+    ConfigFile,
+    NodeSection,
+    NotificationSection,
+    QueueSection,
+    RuleSection,
+    ThresholdSection,
+)
+from corral.config.settings import MailSettings, NodeSettings, NotificationSettings, Settings, Thresholds
 from corral.documents import Path, Problem, Report, Unreadable, decode, in_order, parse, validate
 from corral.model.cluster import Policy, Queue
 from corral.model.errors import Refusal, quoted
 from corral.model.findings import Blame, SiteRule
+from corral.model.habits import LsfSettings
 
 # People write an IPv6 address as they do in a URL, and YAML would take its bracket for the start of a list.
 _BARE_IPV6 = re.compile(r"^(listen: +)(\[[0-9A-Fa-f:.]+\]:\d+)(?=\s|$)", re.MULTILINE)
@@ -55,7 +63,23 @@ def _settings(report: Report) -> Settings:
         scratch=file.scratch,
         cgroup=file.cgroup,
         notifications=_notifications(report, file.notifications),
+        thresholds=_thresholds(report, ("thresholds",), file.thresholds),
+        lsf=LsfSettings(file.lsf.memory_unit.upper(), "slot" if file.lsf.memory_per == "slot" else "host"),
     )
+
+
+def _thresholds(report: Report, path: Path, section: ThresholdSection | None) -> Thresholds | None:
+    """Unless stated, jobs go on a fifth short of where they were suspended, so that they do not flap."""
+    if section is None:
+        return None
+    load, free = section.load, section.disk_free
+    resume_load = load and 0.8 * load if section.resume_load is None else section.resume_load
+    resume_free = free and free + free // 5 if section.resume_disk_free is None else section.resume_disk_free
+    if resume_load is not None and (load is None or resume_load > load) and not report.failed((*path, "load")):
+        report.error((*path, "resume_load"), "resume_load needs a load that is at least as high.")
+    if resume_free is not None and (free is None or resume_free < free) and not report.failed((*path, "disk_free")):
+        report.error((*path, "resume_disk_free"), "resume_disk_free needs a disk_free that is no higher.")
+    return Thresholds(load, resume_load, free, resume_free, section.disk, section.every)
 
 
 def _rule(report: Report, path: Path, rule: RuleSection) -> SiteRule:
@@ -84,8 +108,18 @@ def _nodes(report: Report, nodes: Sequence[NodeSection]) -> tuple[NodeSettings, 
             report.error(("nodes", position, "name"), f"Two nodes are named {quoted(node.name)}.")
         names.add(node.name)
     return tuple(
-        NodeSettings(node.name, node.cpus, node.memory, node.gpus, node.gpu_model, node.labels or {}, node.takes_jobs)
-        for node in nodes
+        NodeSettings(
+            node.name,
+            node.cpus,
+            node.memory,
+            node.gpus,
+            node.gpu_model,
+            node.labels or {},
+            node.takes_jobs,
+            node.gpu_memory,
+            _thresholds(report, ("nodes", position, "thresholds"), node.thresholds),
+        )
+        for position, node in enumerate(nodes)
     )
 
 

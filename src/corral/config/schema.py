@@ -101,6 +101,35 @@ def _parse_allowed(text: str) -> str:
     return text.lower()
 
 
+def _one_of(choices: Collection[str]) -> GetPydanticSchema:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise Refusal(f"{quoted(text)} is not one of {', '.join(choices)}.{did_you_mean(text, choices)}")
+        return text.lower()
+
+    return scalar(parse)
+
+
+def _parse_load(text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", text.strip()):
+        raise Refusal(f"{quoted(text)} is not a load for each CPU. Write it like 1.5.")
+    return float(text)
+
+
+class ThresholdSection(Section):
+    load: Annotated[float | None, scalar(_parse_load)] = None
+    resume_load: Annotated[float | None, scalar(_parse_load)] = None
+    disk_free: Annotated[int | None, scalar(parse_size)] = None
+    resume_disk_free: Annotated[int | None, scalar(parse_size)] = None
+    disk: Annotated[str | None, scalar(_parse_folder)] = None
+    every: Annotated[float, scalar(parse_time_limit)] = 30.0
+
+
+class LsfSection(Section):
+    memory_unit: Annotated[str, _one_of(["kb", "mb", "gb", "tb"])] = "mb"
+    memory_per: Annotated[str, _one_of(["host", "slot"])] = "host"
+
+
 class NodeSection(Section):
     required = ("name",)
 
@@ -111,6 +140,8 @@ class NodeSection(Section):
     gpu_model: Text | None = None
     labels: dict[str, Text] | None = None
     takes_jobs: Flag = True
+    gpu_memory: Annotated[int | None, scalar(parse_size)] = None
+    thresholds: ThresholdSection | None = None
 
 
 class QuotaSection(Section):
@@ -139,15 +170,6 @@ class QueueSection(Section):
     max_time: Annotated[float | None, _or_none(parse_time_limit)] = None
     debug_hold: Annotated[float | None, _or_none(_parse_hold)] = None
     max_disk: Annotated[int | None, _or_none(parse_disk)] = None
-
-
-def _one_of(choices: Collection[str]) -> GetPydanticSchema:
-    def parse(text: str) -> str:
-        if text.lower() not in choices:
-            raise Refusal(f"{quoted(text)} is not one of {', '.join(choices)}.{did_you_mean(text, choices)}")
-        return text.lower()
-
-    return scalar(parse)
 
 
 class RuleSection(Section):
@@ -193,3 +215,5 @@ class ConfigFile(Section):
     scratch: Annotated[str | None, scalar(_parse_folder)] = None
     cgroup: Annotated[str, scalar(lambda text: text if text in ("auto", "none") else _parse_folder(text))] = "auto"
     notifications: NotificationSection = Field(default_factory=NotificationSection)
+    thresholds: ThresholdSection | None = None
+    lsf: LsfSection = Field(default_factory=LsfSection)

@@ -5,6 +5,19 @@ from dataclasses import dataclass, field
 
 from corral.model.cluster import Policy, Queue
 from corral.model.findings import SiteRule
+from corral.model.habits import LsfSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    """Past one of these, a node takes no jobs and those on it are suspended, until it is back within the second."""
+
+    load: float | None = None  # for each CPU
+    resume_load: float | None = None
+    disk_free: int | None = None
+    resume_disk_free: int | None = None
+    disk: str | None = None  # a path on that disk; the default is the scratch folder
+    every: float = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +29,8 @@ class NodeSettings:
     gpu_model: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     takes_jobs: bool = True
+    gpu_memory: int | None = None
+    thresholds: Thresholds | None = None  # None: the site's
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,3 +63,5 @@ class Settings:
     scratch: str | None = None  # None: in the home folder
     cgroup: str = "auto"  # or none, or the path of a delegated one
     notifications: NotificationSettings = field(default_factory=NotificationSettings)
+    thresholds: Thresholds | None = None
+    lsf: LsfSettings = field(default_factory=LsfSettings)

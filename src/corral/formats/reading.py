@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from corral.documents import Document, Problem, Report, Unreadable, decode, in_order, parse
+from corral.formats.lsf.reader import read_script
+from corral.formats.lsf.script import has_directives
 from corral.formats.native.reader import read_native
 from corral.formats.openpai.reader import read_openpai
 from corral.formats.unsupported import is_script, unsupported
 from corral.model.errors import quoted
+from corral.model.habits import Surroundings
 from corral.model.spec import JobSpec
 
 
@@ -35,15 +38,19 @@ class _Format:
 _NATIVE = _Format("native", ("run", "roles"), read_native)
 _FORMATS = (_Format("openpai", ("protocolVersion", "taskRoles"), read_openpai), _NATIVE)
 _EMPTY = "The file is empty. A job needs at least a command, like: run: python train.py"
+_OFFLINE = Surroundings()
 
 
-def read_jobs(data: bytes | str) -> Reading:
+def read_jobs(content: bytes | str, surroundings: Surroundings = _OFFLINE) -> Reading:
     """Never raises: whatever is wrong with the file is in the result's `errors`."""
     try:
-        text = decode(data)
+        text = decode(content)
     except Unreadable as fault:
         return Reading(None, "", errors=fault.problems)
     apparent = _format_of_text(text)
+    if _is_lsf(text):
+        job, notes = read_script(text, surroundings)
+        return Reading("lsf", text, () if notes.errors else (job,), in_order(notes.errors), in_order(notes.warnings))
     if (not apparent or is_script(text)) and (problem := unsupported(text)):
         return Reading(None, text, errors=(problem,))
     try:
@@ -53,6 +60,13 @@ def read_jobs(data: bytes | str) -> Reading:
     if not documents:
         return Reading(None, text, errors=(Problem(1, _EMPTY),))
     return _read_documents(text, documents, errors)
+
+
+def _is_lsf(text: str) -> bool:
+    """A YAML file may hold a script, and a script may hold YAML. What comes first settles it."""
+    marks = "|".join(("apiVersion", *(mark for format in _FORMATS for mark in format.marks)))
+    head = text if text.startswith("#!") else re.split(rf"(?m)^(?:{marks}):", text, maxsplit=1)[0]
+    return has_directives(head) and has_directives(text)
 
 
 def _read_documents(text: str, documents: Sequence[Document], errors: list[Problem]) -> Reading:

@@ -4,12 +4,11 @@ import re
 
 from corral.documents import Problem
 
-_READS = "Corral reads its own job files and OpenPAI v2 (YAML)."
+_READS = "Corral reads its own job files, OpenPAI v2 (YAML) and LSF scripts (#BSUB)."
 _COMMANDS = "bash|cd|conda|echo|exec|export|mkdir|module|mpirun|pip3?|python[23]?|set|sh|sleep|source|srun|torchrun"
 
 # What the file looks like, the patterns that must all be found in it, and what to do. The first match wins.
 _KINDS = (
-    ("an LSF script (#BSUB)", (r"^#BSUB\b",), "To run its commands without the directives: corral run -- bash FILE"),
     (
         "a Kubernetes manifest",
         (r'^apiVersion:|"apiVersion" *:', r'^kind:|"kind" *:'),
@@ -30,9 +29,13 @@ _KINDS = (
 _SHELL_LINE = re.compile(r"#!.*\b(?:ba|z|da|k)?sh\b")
 
 
+def is_shell_script(text: str) -> bool:
+    return bool(_SHELL_LINE.match(text))
+
+
 def is_script(text: str) -> bool:
     """Whether the first line settles it, whatever keys a here-document further down may have."""
-    return bool(_SHELL_LINE.match(text) or re.match(r"#!.*python", text))
+    return is_shell_script(text) or bool(re.match(r"#!.*python", text))
 
 
 def unsupported(text: str) -> Problem | None:

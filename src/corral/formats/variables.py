@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from corral.formats.lsf import variables as lsf
 from corral.formats.openpai import variables as openpai
 from corral.model.job import Job, Task
 
@@ -11,10 +12,14 @@ class VariableSet(NamedTuple):
     """In two parts, so that a gang's list of peers is worked out once and not for each task."""
 
     of_job: Callable[[Job, str], dict[str, str]]
-    of_task: Callable[[Task], dict[str, str]]
+    of_task: Callable[[Task], dict[str, str]] = lambda _: {}
+    files: Callable[[Job], dict[str, str]] = lambda _: {}
 
 
-VARIABLE_SETS: Mapping[str, VariableSet] = {"openpai": VariableSet(openpai.of_job, openpai.of_task)}
+VARIABLE_SETS: Mapping[str, VariableSet] = {
+    "openpai": VariableSet(openpai.of_job, openpai.of_task),
+    "lsf": VariableSet(lsf.of_job, files=lsf.files),
+}
 
 
 def job_variables(job: Job, folder: str) -> dict[str, str]:
@@ -24,3 +29,8 @@ def job_variables(job: Job, folder: str) -> dict[str, str]:
 
 def task_variables(job: Job, task: Task) -> dict[str, str]:
     return {name: value for key in job.spec.variables for name, value in VARIABLE_SETS[key].of_task(task).items()}
+
+
+def job_files(job: Job) -> dict[str, str]:
+    """From a variable's name to the text of a file. The variable is to hold that file's path."""
+    return {name: text for key in job.spec.variables for name, text in VARIABLE_SETS[key].files(job).items()}

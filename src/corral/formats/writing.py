@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from corral.documents import dump
+from corral.formats.lsf.writer import write_lsf
 from corral.formats.native.writer import write_native
 from corral.formats.openpai.writer import write_openpai
 from corral.formats.reading import read_jobs
 from corral.model.errors import Refusal, did_you_mean, quoted
 from corral.model.spec import JobSpec
 
-# A writer returns the job's document, and tells the callback of whatever it could not express.
-Writer = Callable[[JobSpec, Callable[[str], None]], Mapping[str, object]]
+# A writer returns the job's document or its text, and tells the callback of whatever it could not express.
+Writer = Callable[[JobSpec, Callable[[str], None]], Mapping[str, object] | str]
 
-WRITERS: Mapping[str, Writer] = {"native": write_native, "openpai": write_openpai}
+WRITERS: Mapping[str, Writer] = {"native": write_native, "openpai": write_openpai, "lsf": write_lsf}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,7 @@ class Written:
 
 def write_jobs(jobs: Sequence[JobSpec], format: str) -> Written:
     if format not in WRITERS:
-        hint = did_you_mean(format, WRITERS) or f" It writes {' and '.join(WRITERS)}."
+        hint = did_you_mean(format, WRITERS) or f" It writes {', '.join(WRITERS)}."
         raise Refusal(f"Corral cannot write the format {quoted(format)}.{hint}")
     if not jobs:
         raise Refusal("There is no job to write.")
@@ -33,7 +34,10 @@ def write_jobs(jobs: Sequence[JobSpec], format: str) -> Written:
         losses: list[str] = []
         documents.append(WRITERS[format](job, losses.append))
         warnings += [f"Job {number}: {loss}" if len(jobs) > 1 else loss for loss in losses]
-    text = dump(documents)
+    scripts = [document for document in documents if isinstance(document, str)]
+    if scripts[1:]:
+        raise Refusal(f"A file in the {format} format holds one job, and there are {len(jobs):,}.")
+    text = scripts[0] if scripts else dump([document for document in documents if not isinstance(document, str)])
     # The reader holds the format's rules, so it is the judge of what cannot be written.
     if errors := read_jobs(text).errors:
         raise Refusal(f"The job cannot be written in the {format} format: {errors[0].message}")

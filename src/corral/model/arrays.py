@@ -25,7 +25,8 @@ def unborn_element(array: Job, index: int) -> Job:
     if array.stop_requested or array.state.final:
         stopped, _ = lifecycle.apply(element, Stop(array.ended_at or array.submitted_at))
         return replace(stopped, outcome=array.outcome) if array.outcome and not array.started_at else stopped
-    return lifecycle.settle(replace(element, waiting_for=array.waiting_for, suspended=array.suspended), 0)
+    waits = replace(element, waiting_for=array.waiting_for, condition=array.condition, retry_at=array.retry_at)
+    return lifecycle.settle(replace(waits, suspended=array.suspended), 0)
 
 
 def take_element(array: Job, index: int) -> tuple[Job, Job]:

@@ -18,6 +18,8 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     takes_jobs: bool = True
     drained: bool = False  # it takes no new tasks for now
+    gpu_memory: int | None = None  # of its smallest GPU, where that is known
+    overload: str | None = None  # it is drained since it is past a threshold, which this names
 
     def has_gpu_model(self, wanted: str) -> bool:
         """By whole words: `V100` finds `Tesla V100-SXM2`, and `A10` does not find `A100`. Commas part choices."""
@@ -27,6 +29,21 @@ class Node:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text.casefold()))
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChoice:
+    """Which nodes a job may use, beyond their labels and GPU model."""
+
+    only: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()
+    memory: int = 0
+    gpu_memory: int = 0  # a node that does not know its own is given the benefit of the doubt
+
+    def takes(self, node: Node) -> bool:
+        if (self.only and node.name not in self.only) or node.name in self.avoided:
+            return False
+        return node.capacity.memory >= self.memory and (node.gpu_memory or self.gpu_memory) >= self.gpu_memory
 
 
 @dataclass(frozen=True, slots=True)

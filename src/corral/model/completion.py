@@ -73,6 +73,8 @@ def of_attempt(job: Job, key: TaskKey, exit: Exit) -> Outcome | None:
     """The outcome that the task which just ended brings about, if any."""
     if exit.cause is Cause.STOPPED:  # by a stop that could not be committed, as on a full disk
         return Outcome(State.STOPPED, exit)
+    if job.spec.lead_only:  # the others end by themselves only through a fault
+        return Outcome(State.SUCCEEDED if exit.succeeded else State.FAILED, exit, key.role, key.index)
     role = job.spec.role(key.role)
     ended = [(task.key.role, task.result) for task in job.tasks if task.result and not task.restarts]
     alike = sum(name == role.name and other.succeeded == exit.succeeded for name, other in ended)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from corral.model.job import Exit, JobId, Placement, State, Task, TaskKey
+from corral.model.spec import JobSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,34 @@ class DependencyEnded:
     at: float
     dependency: JobId
     state: State
+    code: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DependencyStarted:
+    at: float
+    dependency: JobId
+
+
+@dataclass(frozen=True, slots=True)
+class Overload:
+    """One of its nodes is past a threshold, or with no reason, none is any more."""
+
+    at: float
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Modify:
+    at: float
+    spec: JobSpec
+    after: tuple[JobId, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    at: float
+    number: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +128,21 @@ class Resume:
 
 TaskEvent = TaskStarted | TaskKept | TaskEnded
 Command = Stop | Suspend | Resume
-Event = Placed | Preempt | LimitChanged | PauseEnded | TaskEvent | HoldChanged | HoldEnding | DependencyEnded | Command
+DependencyEvent = DependencyStarted | DependencyEnded
+Event = (
+    Placed
+    | Preempt
+    | LimitChanged
+    | PauseEnded
+    | TaskEvent
+    | HoldChanged
+    | HoldEnding
+    | DependencyEvent
+    | Overload
+    | Modify
+    | Signal
+    | Command
+)
 
 
 class Order(StrEnum):
@@ -107,6 +150,8 @@ class Order(StrEnum):
     PAUSE = "pause"
     RESUME = "resume"
     KEEP = "keep"
+    LIMIT = "limit"  # a new time limit
+    SIGNAL = "signal"  # the one order that is not repeated after a restart
 
 
 # Each effect may be carried out twice without harm, so a restart can repeat whatever was in doubt.
@@ -121,7 +166,7 @@ class Launch:
 class Tell:
     order: Order
     keys: tuple[TaskKey, ...]
-    until: float | None = None  # with KEEP
+    value: float | None = None  # until when to KEEP, the seconds of a LIMIT, the number of a SIGNAL
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ def decided(job: Job, outcome: Outcome) -> Job:
         hold = replace(hold, released=True)
     elif not attempt.outcome and own_failure and job.spec.debug_hold and _is_kept(job, outcome):
         hold = Hold(outcome.exit.at, outcome.exit.at + job.spec.debug_hold)
-        job = replace(job, suspended=False, suspended_at=None)
+        job = replace(job, suspended=False, overload=None, suspended_at=None)
     return replace(job, attempts=(*job.attempts[:-1], replace(attempt, outcome=outcome, hold=hold)))
 
 

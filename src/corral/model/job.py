@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from corral.model.conditions import Condition
 from corral.model.findings import Finding
 from corral.model.indices import IndexSet
 from corral.model.spec import JobSpec
@@ -194,7 +195,7 @@ class Job:
     suspended: bool = False
     suspended_at: float | None = None
     over_limit: bool = False  # its user has too many jobs waiting in the queue
-    retry_at: float | None = None  # it keeps failing, and pauses until then
+    retry_at: float | None = None  # it pauses until then: it keeps failing, or was asked to start no sooner
     stop_requested: bool = False
     started_at: float | None = None
     ended_at: float | None = None
@@ -202,6 +203,17 @@ class Job:
     attempts: tuple[Attempt, ...] = ()
     tasks: tuple[Task, ...] = ()  # of the latest attempt: the latest run of each task that has been placed
     array: ArrayProgress | None = None
+    condition: Condition | None = None  # what is left of it. `waiting_for` then has the jobs that it names
+    overload: str | None = None  # why the system has suspended it
+    suspensions: tuple[tuple[float, str], ...] = ()  # the latest: when, and by whom it is suspended since, if anybody
+
+    @property
+    def paused(self) -> bool:
+        return self.suspended or self.overload is not None
+
+    @property
+    def suspended_by(self) -> str | None:
+        return "user" if self.suspended else "system" if self.overload else None
 
     @property
     def name(self) -> str:

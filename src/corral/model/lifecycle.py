@@ -3,10 +3,12 @@
 import signal
 from dataclasses import replace
 
-from corral.model import completion, holds
+from corral.model import completion, dependencies, holds
 from corral.model.errors import Conflict
 from corral.model.events import (
     DependencyEnded,
+    DependencyEvent,
+    DependencyStarted,
     Effect,
     Event,
     Forget,
@@ -14,11 +16,14 @@ from corral.model.events import (
     HoldEnding,
     Launch,
     LimitChanged,
+    Modify,
     Order,
+    Overload,
     PauseEnded,
     Placed,
     Preempt,
     Resume,
+    Signal,
     Stop,
     Suspend,
     TaskEnded,
@@ -30,12 +35,17 @@ from corral.model.indices import IndexSet
 from corral.model.job import ArrayProgress, Attempt, Cause, Exit, Job, JobId, Outcome, State, Task, TaskKey
 from corral.model.spec import JobSpec, Role
 
+MAX_SUSPENSIONS = 50  # that a job remembers
+
 Step = tuple[Job, list[Effect]]
 
 
 def submitted(number: int, spec: JobSpec, user: str, at: float, after: tuple[JobId, ...] = ()) -> Job:
     array = ArrayProgress(spec.array.indices) if spec.array else None
-    return settle(Job(JobId(number), spec, user, at, waiting_for=after, array=array), at)
+    job = Job(JobId(number), spec, user, at, waiting_for=after, retry_at=_start_time(spec, at), array=array)
+    if spec.start_held:
+        job = _suspension(job, replace(job, suspended=True), at)
+    return settle(dependencies.waiting(job, after, spec.condition) if spec.condition else job, at)
 
 
 def apply(job: Job, event: Event) -> Step:
@@ -44,7 +54,7 @@ def apply(job: Job, event: Event) -> Step:
     match event:
         case TaskEnded():
             job, effects = _task_ended(job, event)
-        case Suspend() | Resume() if job.state.final or job.stop_requested:
+        case Suspend() | Resume() | Modify() | Signal() if job.state.final or job.stop_requested:
             raise Conflict(f"Job {job.id} {'has already ended' if job.state.final else 'is being stopped'}.")
         case Suspend() | Resume() if job.hold:
             raise Conflict(f"Job {job.id} has failed and is kept for debugging. To end that: corral stop {job.id}")
@@ -67,12 +77,20 @@ def apply(job: Job, event: Event) -> Step:
             job = replace(job, over_limit=event.over_limit)
         case PauseEnded():
             job = replace(job, retry_at=None)
-        case DependencyEnded():
-            job = _dependency_ended(job, event)
+        case DependencyStarted() | DependencyEnded():
+            job = _heard(job, event)
+        case Modify():
+            job, effects = _modified(job, event)
+        case Signal():
+            tasks = job.live_tasks[:1] if job.spec.lead_only else job.live_tasks
+            effects = [Tell(Order.SIGNAL, tuple(task.key for task in tasks), event.number)]
+        case Overload():
+            job = _suspension(job, replace(job, overload=event.reason if job.attempt else None), event.at)
+            effects = list(standing_orders(job))
         case Stop():
             job, effects = _end(replace(job, stop_requested=True), completion.stopped(job, event.at))
         case Suspend() | Resume():
-            job = _suspend(job, isinstance(event, Suspend), event.at)
+            job = _suspension(job, replace(job, suspended=isinstance(event, Suspend)), event.at)
             effects = list(standing_orders(job))
     return settle(job, event.at), effects
 
@@ -85,7 +103,7 @@ def standing_order(job: Job, task: Task) -> Order:
         return Order.STOP
     if task.kept and not job.spec.gang:  # the tasks that still wait may need its room
         return Order.STOP
-    return Order.PAUSE if job.suspended else Order.RESUME
+    return Order.PAUSE if job.paused else Order.RESUME
 
 
 def standing_orders(job: Job) -> list[Tell]:
@@ -93,9 +111,14 @@ def standing_orders(job: Job) -> list[Tell]:
     return [Tell(order, keys, job.hold.until if job.hold else None) for order, keys in told.items() if keys]
 
 
+def time_limit_orders(job: Job) -> list[Tell]:
+    keys = tuple(task.key for task in job.live_tasks)
+    return [Tell(Order.LIMIT, keys, job.spec.time_limit or 0)] if keys else []
+
+
 def wants_resources(job: Job) -> bool:
     """Whether the scheduler may start something of this job."""
-    if job.state.final or job.suspended or job.waiting_for or job.stop_requested or job.retry_at:
+    if job.state.final or job.paused or job.waiting_for or job.stop_requested or job.retry_at:
         return False
     if job.array:
         return bool(job.array.waiting)
@@ -140,8 +163,8 @@ def _state(job: Job) -> State:
         return State.DEBUGGING
     live = job.live_tasks
     if not (live or (job.array and job.array.running)):
-        return State.HELD if job.suspended or job.waiting_for or job.over_limit or job.retry_at else State.PENDING
-    if job.suspended:
+        return State.HELD if job.paused or job.waiting_for or job.over_limit or job.retry_at else State.PENDING
+    if job.paused:
         return State.SUSPENDED
     enough = all if job.spec.gang else any
     return State.RUNNING if enough(task.started_at is not None for task in live) else State.STARTING
@@ -210,15 +233,26 @@ def _count_result(job: Job, attempt: Attempt, key: TaskKey, exit: Exit) -> Step:
     return job, list(standing_orders(job))
 
 
-def _dependency_ended(job: Job, event: DependencyEnded) -> Job:
-    if event.dependency not in job.waiting_for:
+def _heard(job: Job, event: DependencyEvent) -> Job:
+    job, hopeless = dependencies.heard(job, event)
+    if hopeless is None:
         return job
-    job = replace(job, waiting_for=tuple(other for other in job.waiting_for if other != event.dependency))
-    if event.state is State.SUCCEEDED:
-        return job
-    detail = f"job {event.dependency} {'failed' if event.state is State.FAILED else 'was stopped'}"
-    outcome = Outcome(State.STOPPED, Exit(event.at, Cause.DEPENDENCY, detail=detail))
+    outcome = Outcome(State.STOPPED, Exit(event.at, Cause.DEPENDENCY, detail=hopeless))
     return _end(replace(job, stop_requested=True), outcome)[0]
+
+
+def _modified(job: Job, event: Modify) -> Step:
+    before, spec = job.spec, event.spec
+    job = replace(job, spec=spec)
+    if (spec.after, spec.condition) != (before.after, before.condition):
+        job = dependencies.waiting(job, event.after, spec.condition)
+    if spec.not_before != before.not_before:
+        job = replace(job, retry_at=_start_time(spec, event.at))
+    return job, list(time_limit_orders(job))
+
+
+def _start_time(spec: JobSpec, now: float) -> float | None:
+    return spec.not_before if spec.not_before and spec.not_before > now else None
 
 
 def _end(job: Job, outcome: Outcome) -> Step:
@@ -245,13 +279,17 @@ def _preempt(job: Job, event: Preempt) -> Step:
     return _with_task(job, replace(task, preempted_at=event.at)), [Tell(Order.STOP, (task.key,))]
 
 
-def _suspend(job: Job, suspended: bool, at: float) -> Job:
-    if suspended == job.suspended:
-        return job
+def _suspension(job: Job, changed: Job, at: float) -> Job:
+    """`changed` is the job, suspended or let go by its owner or by the system."""
+    if changed.suspended_by != job.suspended_by:
+        latest = (*job.suspensions[1 - MAX_SUSPENSIONS :], (at, changed.suspended_by or ""))
+        changed = replace(changed, suspensions=latest)
+    if changed.paused == job.paused:
+        return changed
     if job.suspended_at is not None and (attempt := job.attempt):
         attempt = replace(attempt, suspended_for=attempt.suspended_for + at - job.suspended_at)
-        job = replace(job, attempts=(*job.attempts[:-1], attempt))
-    return replace(job, suspended=suspended, suspended_at=at if suspended else None)
+        changed = replace(changed, attempts=(*job.attempts[:-1], attempt))
+    return replace(changed, suspended_at=at if changed.paused else None)
 
 
 def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> Job:
@@ -269,7 +307,7 @@ def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> J
         outcome = replace(outcome, exit=replace(outcome.exit, code=128 + signal.SIGTERM))
     pause = completion.platform_pause(job, attempt)
     closed = replace(measured(job, attempt), ended_at=at, outcome=outcome, excused=bool(pause))
-    job = replace(job, attempts=(*job.attempts[:-1], closed))
+    job = replace(job, attempts=(*job.attempts[:-1], closed), overload=None)
     if outcome.state is State.PENDING:
         return job
     if pause:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from corral.model.conditions import Condition
 from corral.model.errors import Refusal, quoted
 from corral.model.indices import ArraySpec
 from corral.model.quantities import parse_duration, parse_size
@@ -45,6 +46,22 @@ class Mount:
 
 
 @dataclass(frozen=True, slots=True)
+class OutputFile:
+    """It gets a copy of what goes into the log. In the path, %J is the job's number and %I its array index, or 0."""
+
+    path: str  # relative to where the task starts. In a folder, the file is %J.out or %J.err
+    append: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Inheritance:
+    """Which of the submitter's variables a job gets."""
+
+    only: tuple[str, ...] | None = None  # None: all
+    without: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Role:
     """Identical tasks. They run `script` under `bash -e -o pipefail` if it is set, else `command` as it is."""
 
@@ -67,6 +84,13 @@ class Role:
     mounts: tuple[Mount, ...] = ()
     mount_folder: bool = True  # its container gets the folder of the submit, and starts there
     workdir: str | None = None  # where it starts instead
+    interpreter: tuple[str, ...] = ()  # this runs `script`, given as a file, in place of the strict bash
+    login_shell: str | None = None  # this sets up the environment first
+    before: str | None = None  # a line for sh. If it fails, the command does not run
+    input: str | None = None  # a file for standard input, named as an `OutputFile` is
+    output: OutputFile | None = None  # it also gets stderr, unless `errors` does
+    errors: OutputFile | None = None
+    memory_limit: int | None = None  # None: `memory`. 0: no limit
 
     @property
     def resources(self) -> Resources:
@@ -98,6 +122,20 @@ class JobSpec:
     terminal: bool = False  # its command has a terminal
     notify: tuple[str, ...] = field(default=(), repr=False)  # addresses, in place of its owner's own
     notify_on: tuple[str, ...] = ()  # occasions, in place of its owner's own
+    notify_if_possible: bool = False  # an address that cannot be notified is a warning, not a refusal
+    project: str | None = None
+    group: str | None = None  # a path such as /sweeps/lr, by which its owner finds it
+    spread: bool = False  # each task has a node of its own
+    lead_only: bool = False  # only the first task runs the command, and decides the outcome. The rest hold their room
+    nodes: tuple[str, ...] = ()  # it runs on none but these
+    avoided_nodes: tuple[str, ...] = ()
+    gpu_memory: int | None = None  # each of its GPUs has at least this much
+    node_memory: int | None = None  # each of its nodes has
+    not_before: float | None = None
+    start_held: bool = False  # it is suspended until its owner resumes it
+    condition: Condition | None = None  # beside `after`
+    inheritance: Inheritance = Inheritance()
+    submit_host: str | None = None
 
     @property
     def task_count(self) -> int:

@@ -2,7 +2,7 @@
 
 from corral.model.cluster import Queue
 from corral.model.errors import quoted
-from corral.model.quantities import counted
+from corral.model.quantities import counted, round_size
 from corral.model.resources import Quota, Resources, describe_amount
 from corral.scheduling.nodes import Host, Nodes
 from corral.scheduling.requests import Needs
@@ -31,8 +31,12 @@ def _too_large(idle: Nodes, needs: Needs) -> str:
         room = sum(host.capacity.room_for(need) for host in hosts)
         if not room:
             return f"No {kind} can hold a task with {need}. {_largest(need, hosts)}"
+        if needs.spread and (able := sum(host.capacity.room_for(need) > 0 for host in hosts)) < count:
+            return f"It needs {count:,} nodes with {need} each, and the cluster has {able:,} such."
         if room < count:
             return f"The {kind}s hold at most {counted(room, 'task')} with {need} each, not {count:,}."
+    if needs.spread and (tasks := sum(count for _, count in needs.shape)) > len(idle.open):
+        return f"It needs {tasks:,} nodes, and the cluster has {len(idle.open):,}."
     return f"The nodes cannot hold all tasks at once: they need {needs.total}, and the nodes have {idle.free}."
 
 
@@ -45,6 +49,13 @@ def _no_match(idle: Nodes, needs: Needs, need: Resources) -> str:
         if value not in (values := {node.labels[key] for node in nodes if key in node.labels}):
             known = f" Its values are: {', '.join(sorted(values))}." if values else ""
             return f"No node has the label {quoted(f'{key}={value}')}.{known}"
+    if choice := needs.choice:
+        if (most := max(node.capacity.memory for node in nodes)) < choice.memory:
+            return f"No node has {round_size(choice.memory)} of memory. The most is {round_size(most)}."
+        if (most := max(node.gpu_memory or choice.gpu_memory for node in nodes)) < choice.gpu_memory:
+            return f"No node has GPUs with {round_size(choice.gpu_memory)}. The most is {round_size(most)}."
+        if not any(map(choice.takes, nodes)):
+            return "None of the nodes that it allows takes jobs and has the memory that it asks for."
     return "No single node has all the labels and the GPU model that it asks for."
 
 

@@ -22,6 +22,8 @@ class Host:
     def suits(self, needs: Needs, need: Resources) -> bool:
         if needs.gpu_model and need.gpus and not self.node.has_gpu_model(needs.gpu_model):
             return False
+        if needs.choice and not needs.choice.takes(self.node):
+            return False
         return not needs.labels or all(self.node.labels.get(key) == value for key, value in needs.labels)
 
     def free_at(self, time: float) -> Resources:
@@ -73,8 +75,10 @@ class Nodes:
                     free = host.free.least(at_most[host]) if at_most and host in at_most else host.free
                     if needs.exclusive and free != host.capacity:
                         continue
+                elif needs.spread:
+                    continue
                 if (room := free.room_for(need)) and host.suits(needs, need):
-                    tasks = min(room, count - len(slots))
+                    tasks = 1 if needs.spread else min(room, count - len(slots))
                     slots += [(host.name, need)] * tasks
                     left[host] = free - need * tasks
                     if len(slots) == count:

@@ -72,6 +72,9 @@ class Reasons:
             return None
         if misfit := misfits.explain(books.idle, books.queue(request.queue), request.needs):
             return Reason("too_large", "too large for the present settings", misfit)
+        if overloaded := [host.node for host in books.nodes.hosts if host.node.overload]:
+            name, why = overloaded[0].name, overloaded[0].overload
+            return Reason("overloaded", f"node {name} is overloaded", f"Node {name} takes no jobs while {why}.")
         drained = [host.name for host in books.nodes.hosts if host.node.drained]
         return Reason(
             "drained", "needs a drained node", f"It does not fit without the drained nodes: {_first_few(drained)}."
@@ -127,7 +130,8 @@ class Reasons:
             )
         message = f"{needs.total} are free{where}, but not together on the right nodes."
         for kind, amount in need.amounts().items():
-            if amount and (room := sum(max(0, host.free.amounts()[kind]) // amount for host in hosts)) < count:
+            rooms = (max(0, host.free.amounts()[kind]) // amount for host in hosts)
+            if amount and (room := sum(map(bool, rooms) if needs.spread else rooms)) < count:
                 lack = f"they make up only {room} of its {count} tasks with" if room else "no node has"
                 are = "are" if kind != "memory" else "is"
                 there, each = describe_amount(kind, free[kind]), describe_amount(kind, amount)
@@ -144,9 +148,11 @@ class Reasons:
         for owner, pool, hold in outlook.holds_against(request, request.needs.total, with_first=True):
             if request.time_limit > outlook.window(hold.start):
                 return self._would_delay(request, owner, f"room under the {_limit(pool)[1]}", hold.start)
-        if first and books.setup.policy is Policy.FIFO:
-            message = f"Job {first.id.job} is first in line, and the policy fifo lets no job pass it."
-            return Reason("jobs_ahead", f"behind job {first.id.job}", message)
+        if books.setup.policy is Policy.FIFO and (first or request.id in books.waiting.entries):
+            ahead = first or books.waiting.entries[request.id][1].entries[0].request  # which a limit holds back
+            if ahead.id != request.id:
+                message = f"Job {ahead.id.job} is first in line, and the policy fifo lets no job pass it."
+                return Reason("jobs_ahead", f"behind job {ahead.id.job}", message)
         if first and request.time_limit > self.window() and not books.nodes.place(request.needs, outlook.spare):
             return self._would_delay(request, first, "the free resources", outlook.reservation.start)
         return None

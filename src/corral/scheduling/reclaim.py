@@ -68,6 +68,8 @@ class Reclaim:
         return sum(chosen, ()), [unit for unit in victims if unit in self._going]
 
     def _choose(self, host: Host, need: Resources) -> Choice | None:
+        if self._needs.spread and host in self._taken:
+            return None
         wanted, left = self._wanted(host, need), self._left(host)
         if not host.capacity.holds(self._taken.get(host, NOTHING) + need) or not self._at_most.get(host, wanted).holds(
             wanted

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from corral.model.cluster import NodeChoice
 from corral.model.indices import IndexSet
 from corral.model.resources import NOTHING, Resources
 
@@ -17,6 +18,8 @@ class Needs(NamedTuple):
     gpu_model: str | None = None
     labels: tuple[tuple[str, str], ...] = ()
     exclusive: bool = False  # no other job may share its nodes
+    spread: bool = False  # each task has a node of its own
+    choice: NodeChoice | None = None
 
     @property
     def total(self) -> Resources:

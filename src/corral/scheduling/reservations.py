@@ -39,7 +39,7 @@ class _Openings:
             for opening in self._by_host.pop(host, ()):
                 del self._sorted[bisect.bisect_left(self._sorted, opening)]
             if host.open and host.suits(self._needs, need):
-                self._by_host[host] = _openings(host, need, count, self._needs.exclusive)
+                self._by_host[host] = _openings(host, need, 1 if self._needs.spread else count, self._needs.exclusive)
                 for opening in self._by_host[host]:
                     bisect.insort(self._sorted, opening)
         self.stale.clear()

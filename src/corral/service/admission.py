@@ -1,13 +1,16 @@
 """From a submit to the jobs that it means, or to a refusal that names every fault."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from corral import formats
 from corral.backends.protocol import Backend
 from corral.model.cluster import Queue
+from corral.model.conditions import Condition, Test
 from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.habits import Surroundings
 from corral.model.images import parse_image
 from corral.model.job import JobId
 from corral.model.quantities import counted, format_duration, round_size
@@ -15,6 +18,7 @@ from corral.model.spec import MAX_NAME_LENGTH, JobSpec, Origin, Role
 from corral.service import demands, environment
 from corral.service.addresses import Addresses
 from corral.service.callers import Caller
+from corral.service.directory import Directory
 from corral.service.options import Options, Overlay
 from corral.service.site import Site
 from corral.store.reader import Reader
@@ -37,6 +41,9 @@ class Submission:
     command: tuple[str, ...] = ()
     options: Options = Options()  # noqa: RUF009 - frozen
     max_jobs: int = MAX_JOBS
+    specs: tuple[JobSpec, ...] = ()  # jobs that have been read already, in place of files or a command
+    host: str | None = None
+    utc_offset: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,32 +57,56 @@ class Admission:
     """Reads only what the control loop replaces whole, so any thread may run it."""
 
     def __init__(
-        self, site: Site, backend: Backend, resolve: Callable[[str], JobId], reader: Reader, addresses: Addresses
+        self, site: Site, backend: Backend, directory: Directory, reader: Reader, addresses: Addresses
     ) -> None:
         self._reader, self._addresses = reader, addresses
-        self._site, self._backend, self._resolve = site, backend, resolve
+        self._site, self._backend, self._directory = site, backend, directory
 
     def admit(self, caller: Caller, submission: Submission) -> tuple[list[Admitted], list[str]]:
         """The jobs, and the warnings. One bad file refuses them all."""
         overlay = Overlay(submission.options)
         _check_form(submission)
-        drafts, faults, warnings = _drafts(submission)
+        drafts, faults, warnings = _drafts(submission, self.surroundings(submission.utc_offset))
         admitted = []
         for draft, origin in drafts:
             place = f"{origin.file_name}: " if origin.file_name else ""
             try:
-                spec = self._settle(overlay.over(draft), origin)
-                self._check_belongings(spec, caller)
-                after = tuple(dict.fromkeys(map(self._dependency, spec.after)))
+                one, remarks = self.admit_spec(
+                    caller, replace(overlay.over(draft), submit_host=submission.host), origin
+                )
             except Refusal as refusal:
                 faults.append(place + str(refusal))
                 continue
-            warnings += (place + warning for warning in (*_warnings(spec, caller), *self._backend.warnings(spec)))
-            priority = spec.priority if caller.admin else min(0, spec.priority)
-            admitted.append(Admitted(replace(spec, after=tuple(map(str, after)), priority=priority), after, origin))
+            warnings += (place + warning for warning in remarks)
+            admitted.append(one)
         if faults:
             raise Refusal("\n".join(faults))
         return admitted, warnings
+
+    def admit_spec(self, caller: Caller, spec: JobSpec, origin: Origin) -> tuple[Admitted, list[str]]:
+        spec, warnings = self._with_belongings(self._settle(spec, origin), caller)
+        after = tuple(dict.fromkeys(map(self._dependency, spec.after)))
+        condition = spec.condition.reduced(lambda term: self._numbered(term, caller)) if spec.condition else None
+        assert not isinstance(condition, bool)
+        warnings += (*_warnings(spec, caller), *self._backend.warnings(spec))
+        priority = spec.priority if caller.admin else min(0, spec.priority)
+        spec = replace(spec, after=tuple(map(str, after)), priority=priority, condition=condition)
+        return Admitted(spec, after, origin), warnings
+
+    def surroundings(self, utc_offset: int) -> Surroundings:
+        sizes = [node.capacity for node in self._site.nodes if node.takes_jobs]
+        slots, gpus = (
+            max((size.millicpus // 1000 for size in sizes), default=0),
+            max((size.gpus for size in sizes), default=0),
+        )
+        return Surroundings(self._site.settings.lsf, max(1, slots), gpus, time.time(), utc_offset)
+
+    def _numbered(self, term: Condition, caller: Caller) -> Condition:
+        try:
+            terms = tuple(replace(term, job=str(one)) for one in self._directory.own(caller.name, term.job))
+        except Refusal as refusal:
+            raise Refusal(f"It cannot wait for {quoted(term)}. {refusal}") from None
+        return terms[0] if len(terms) == 1 else Condition(Test.ALL, terms)
 
     def _settle(self, spec: JobSpec, origin: Origin) -> JobSpec:
         # OpenPAI files say "default", whatever the site calls that queue.
@@ -86,7 +117,10 @@ class Admission:
         if spec.volumes:
             names = ", ".join(map(quoted, spec.volumes))
             raise Refusal(f"The job needs the storage {names}, and this server has none. Take it out of the file.")
-        if (spec.interactive or spec.terminal) and (spec.task_count > 1 or spec.array or spec.retries):
+        for name in (*spec.nodes, *spec.avoided_nodes):
+            self._site.node(name)
+        several = spec.task_count > 1 and not spec.lead_only
+        if (spec.interactive or spec.terminal) and (several or spec.array or spec.retries):
             raise Refusal("An interactive job has one task, and no array or retries. To enter another: corral exec -it")
         spec = replace(spec, roles=tuple(_settled_role(role, queue) for role in spec.roles))
         misfits = (self._site.scheduler.misfit(needs, queue.name) for needs in demands.needs(spec).values())
@@ -109,18 +143,24 @@ class Admission:
             raise Refusal(f"The debug hold of {asked} is over the {most} that queue {queue} allows.")
         return min(spec.debug_hold or longest, longest) if spec.debug else None
 
-    def _check_belongings(self, spec: JobSpec, caller: Caller) -> None:
+    def _with_belongings(self, spec: JobSpec, caller: Caller) -> tuple[JobSpec, list[str]]:
         known = [one.name for one in self._reader.secrets(caller.name)] if spec.stored_secrets else []
         if name := next((name for name in spec.stored_secrets if name not in known), None):
             hint = did_you_mean(name, known) or f" Store it with: corral secret set {name}"
             raise Refusal(f"You have no secret {quoted(name)}.{hint}")
-        self._addresses.check(spec.notify, caller)
-        if spec.notify_on and not spec.notify and caller.name not in self._reader.subscriptions():
-            raise Refusal("It says when to notify, but not where. Add --notify ADDRESS, or: corral notify set ADDRESS")
+        try:
+            self._addresses.check(spec.notify, caller)
+            if spec.notify_on and not spec.notify and caller.name not in self._reader.subscriptions():
+                raise Refusal("It says when to notify, but not where. Give an address, or: corral notify set ADDRESS")
+        except Refusal as refusal:
+            if not spec.notify_if_possible:
+                raise
+            return replace(spec, notify=()), [str(refusal)]
+        return spec, []
 
     def _dependency(self, reference: str) -> JobId:
         try:
-            return self._resolve(reference)
+            return self._directory.stored(reference).id
         except Refusal as refusal:
             raise Refusal(f"It cannot run after {quoted(reference)}. {refusal}") from None
 
@@ -151,7 +191,7 @@ def _warnings(spec: JobSpec, caller: Caller) -> Iterator[str]:
 
 def _check_form(submission: Submission) -> None:
     origin = submission.origin
-    if bool(submission.files) == bool(submission.command):
+    if bool(submission.files) == bool(submission.command) and not submission.specs:
         raise Refusal("Give either job files or a command.")
     if submission.command and not submission.command[0]:
         raise Refusal("The command is empty.")
@@ -164,14 +204,18 @@ def _check_form(submission: Submission) -> None:
         raise Refusal(f"{quoted(bad[0])} cannot name a variable.")
 
 
-def _drafts(submission: Submission) -> tuple[list[tuple[JobSpec, Origin]], list[str], list[str]]:
+def _drafts(
+    submission: Submission, surroundings: Surroundings
+) -> tuple[list[tuple[JobSpec, Origin]], list[str], list[str]]:
+    if submission.specs:
+        return [(spec, submission.origin) for spec in submission.specs], [], []
     if submission.command:
         return [(JobSpec((Role(command=submission.command),)), submission.origin)], [], []
     drafts: list[tuple[JobSpec, Origin]] = []
     faults: list[str] = []
     warnings: list[str] = []
     for file in submission.files:
-        reading = formats.read_jobs(file.content)
+        reading = formats.read_jobs(file.content, surroundings)
         origin = replace(submission.origin, file_name=file.name, file_text=reading.text)
         faults += [problem.at(file.name) for problem in reading.errors]
         warnings += [problem.at(file.name) for problem in reading.warnings]
@@ -187,5 +231,5 @@ def _default_name(spec: JobSpec, origin: Origin) -> str:
     if origin.file_name:
         name = posixpath.splitext(posixpath.basename(origin.file_name))[0]
     else:
-        name = posixpath.basename(spec.roles[0].command[0])
+        name = posixpath.basename(next(iter(spec.roles[0].command), ""))
     return "".join(filter(str.isprintable, name))[:MAX_NAME_LENGTH].strip() or "job"

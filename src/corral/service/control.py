@@ -69,6 +69,7 @@ class Control:
                 TaskEnded(task.key, Exit(time.time(), Cause.STOPPED)) for task in missing if task not in wanted
             ]
             self._act(self._prepare([*([Launch(wanted)] if wanted else []), *lifecycle.standing_orders(job)]))
+            self._act(list(lifecycle.time_limit_orders(job)))
         await self._inquests.concluded()  # what happened meanwhile is heard in one round, and so in its true order
         await self._round()
 
@@ -214,7 +215,7 @@ class Control:
                     self._backend.launch(action)
                 case Tell():
                     for key in action.keys:
-                        self._backend.tell(key, action.order, action.until)
+                        self._backend.tell(key, action.order, action.value)
                 case Forget():
                     self._backend.forget(action.key)
                 case TaskEnded():

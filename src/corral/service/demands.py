@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from corral.model import lifecycle
+from corral.model.cluster import NodeChoice
 from corral.model.indices import IndexSet
 from corral.model.job import Job, JobId, Task
 from corral.model.spec import JobSpec, Role
@@ -16,7 +17,14 @@ def needs(spec: JobSpec) -> dict[str, Needs]:
     else:
         shapes = {role.name: ((role.resources, 1),) for role in spec.roles}
     labels = tuple(sorted(spec.node_labels.items()))
-    return {role: Needs(shape, spec.gpu_model, labels, spec.exclusive) for role, shape in shapes.items()}
+    chooses = spec.nodes or spec.avoided_nodes or spec.node_memory or spec.gpu_memory
+    choice = (
+        NodeChoice(spec.nodes, spec.avoided_nodes, spec.node_memory or 0, spec.gpu_memory or 0) if chooses else None
+    )
+    return {
+        role: Needs(shape, spec.gpu_model, labels, spec.exclusive, spec.spread, choice)
+        for role, shape in shapes.items()
+    }
 
 
 def requests(job: Job) -> list[Request]:
@@ -76,7 +84,7 @@ def _allocation(job: Job, unit: Unit, tasks: Sequence[Task], grace: float) -> Al
     attempt, first = job.attempts[-1], tasks[0]
     sizes = {role.name: role.resources for role in job.spec.roles}
     request = _request(job, unit.role, needs(job.spec)[unit.role], IndexSet())
-    ends_at = NEVER if job.suspended else first.placed_at + request.time_limit + attempt.suspended_for
+    ends_at = NEVER if job.paused else first.placed_at + request.time_limit + attempt.suspended_for
     told_at = first.preempted_at or (attempt.outcome.exit.at if attempt.outcome else None)
     if attempt.hold:
         ends_at, told_at = attempt.hold.until, attempt.hold.until if attempt.hold.released else None

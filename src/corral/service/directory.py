@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 
 from corral.model import arrays
 from corral.model.errors import NotFound, Refusal, did_you_mean, quoted
@@ -9,6 +10,8 @@ from corral.model.job import Job, JobId
 from corral.service.ledger import Ledger
 from corral.store.reader import Reader
 
+RECENT = 24 * 3600  # how long a job that has ended stays in the usual listing
+MAX_MATCHES = 1000
 _NAMED_ELEMENT = re.compile(r"(.+)\[(\d{1,9})\]", re.ASCII)
 
 
@@ -31,6 +34,24 @@ class Directory:
             has = f"has the elements {whole.spec.array.indices}" if whole.spec.array else "is not an array"
             raise NotFound(f"There is no job {job_id}: job {whole.id} {has}.")
         raise NotFound(f"There is no job {job_id}.")
+
+    def own(self, user: str, reference: str) -> list[JobId]:
+        """As a condition names jobs: a name is the user's latest job of that name, and `name*` all recent ones."""
+        if JobId.parse(reference):
+            return [self.stored(reference).id]
+        match = _NAMED_ELEMENT.fullmatch(reference)
+        name, element = (match[1], f"[{match[2]}]") if match else (reference, "")
+        if not name.isprintable():
+            numbers = []
+        elif name.endswith("*"):
+            numbers = self._reader.own_named(user, name[:-1], time.time() - RECENT, MAX_MATCHES + 1)
+        else:
+            numbers = self._reader.own_named(user, name, None, 1)
+        if not numbers:
+            raise NotFound(f"You have no job named {quoted(name)}.")
+        if len(numbers) > MAX_MATCHES:
+            raise Refusal(f"{quoted(name)} fits over {MAX_MATCHES:,} jobs.")
+        return [self.stored(f"{number}{element}").id for number in reversed(numbers)]
 
     def _by_name(self, name: str) -> JobId:
         element = None

@@ -4,9 +4,19 @@ import re
 from collections.abc import Mapping
 
 from corral.model.job import Job, Task
+from corral.model.spec import Inheritance
 
 # What a job that submits another job must not hand down to it.
-_TASK_PREFIXES = ("CORRAL_PEER", "CORRAL_PORT", "CORRAL_ARRAY_INDEX", "PAI_", "PET_")
+_TASK_PREFIXES = (
+    "CORRAL_PEER",
+    "CORRAL_PORT",
+    "CORRAL_ARRAY_INDEX",
+    "PAI_",
+    "PET_",
+    "LSB_",
+    "CORRAL_SCRIPT",
+    "OMPI_MCA_orte_default_hostfile",
+)
 _RESERVED = re.compile(
     r"CUDA_VISIBLE_DEVICES|CORRAL_(JOB_ID|JOB_NAME|JOB_HOME|CLAIM|ATTEMPT|ARRAY_INDEX|ROLE|INDEX|NODE|SCRATCH|PORT.*|PEER.*)"
 )
@@ -17,9 +27,12 @@ def is_reserved(name: str) -> bool:
     return _RESERVED.fullmatch(name) is not None
 
 
-def inherited(environment: Mapping[str, str]) -> dict[str, str]:
+def inherited(environment: Mapping[str, str], wanted: Inheritance) -> dict[str, str]:
     stale = _TASK_PREFIXES if "CORRAL_JOB_ID" in environment else ()
     kept = {name: value for name, value in environment.items() if not name.startswith(stale)}
+    if wanted.only is not None or wanted.without:
+        names = set(kept if wanted.only is None else wanted.only).difference(wanted.without)
+        kept = {name: value for name, value in kept.items() if name in names}
     if stale and kept.get("TMPDIR", "").startswith((kept.get("CORRAL_SCRATCH") or "/proc/", "/proc/")):
         del kept["TMPDIR"]  # it goes when the submitting job ends
     return {"PYTHONUNBUFFERED": "1"} | kept  # Python would otherwise hold its output back from the log

@@ -14,6 +14,9 @@ class Holdings:
     def replace(self, old: Job | None, new: Job | None) -> None:
         """`old` must be what the books last heard of the job."""
         before = {request.id: request for request in demands.requests(old)} if old else {}
+        respecified = bool(old and new and old.spec is not new.spec)
+        while respecified and before:  # it may have changed queues
+            self._scheduler.withdraw(before.popitem()[0])
         for request in demands.requests(new) if new else ():
             if before.pop(request.id, None) != request:
                 self._scheduler.submit(request)
@@ -31,7 +34,7 @@ class Holdings:
                 self._backend.hold(task.placement)
             if key not in were or task.preempted_at != were[key].preempted_at:
                 changed.append(task)
-        if old and new and (old.suspended != new.suspended or old.attempts is not new.attempts):
+        if old and new and (respecified or old.paused != new.paused or old.attempts is not new.attempts):
             changed += new.live_tasks  # their ends have moved
         if changed and (job := new or old):
             for unit, allocation in demands.allocations(job, changed, self._scheduler.books.setup.grace).items():

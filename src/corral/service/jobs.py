@@ -19,13 +19,11 @@ from corral.service.admission import Admission, Admitted, Submission
 from corral.service.callers import Caller
 from corral.service.causes import diagnosis_of
 from corral.service.control import Control
-from corral.service.directory import Directory
+from corral.service.directory import RECENT, Directory
 from corral.service.explanations import Explanations, Prospect
 from corral.service.site import Site
 from corral.store.reader import JobFilter, Reader
 from corral.store.writer import Receipt
-
-RECENT = 24 * 3600  # how long a job that has ended stays in the usual listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +47,7 @@ class JobService:
         def add(now: float) -> list[int]:
             if numbers := earlier():
                 return numbers
-            self._check_queues(user, admitted)
+            self.check_queues(user, admitted)
             return [ledger.add(one.spec, user, one.after, Receipt(one.origin, key), now) for one in admitted]
 
         warnings: list[str] = []
@@ -66,7 +64,7 @@ class JobService:
     async def preview(self, caller: Caller, submission: Submission) -> tuple[list[tuple[JobSpec, Prospect]], list[str]]:
         """What `submit` would accept, and when each job would start."""
         admitted, warnings = await asyncio.to_thread(self.admission.admit, caller, submission)
-        self._check_queues(caller.name, admitted)
+        self.check_queues(caller.name, admitted)
         prospects = await self.explanations.preview(caller.name, admitted)
         return list(zip((one.spec for one in admitted), prospects, strict=True)), warnings + self.notices()
 
@@ -80,7 +78,7 @@ class JobService:
             f"The debug hold of job {job_id} ends in {round_duration(until - now)}." for job_id, until in ending[:3]
         ]
 
-    def _check_queues(self, user: str, admitted: Sequence[Admitted]) -> None:
+    def check_queues(self, user: str, admitted: Sequence[Admitted]) -> None:
         """On the loop, so that submits which race cannot pass a limit together."""
         more: Counter[str] = Counter()
         for one in admitted:
@@ -96,8 +94,8 @@ class JobService:
         number = None if array is None else (await self.directory.get(array)).id.number
         since = time.time() - RECENT if since is None and array is None else since
         found = await asyncio.to_thread(self.reader.listing, JobFilter(states, since or None, number, before, limit))
-        # The stored rows come without tasks, which the reason of a job that is no gang depends on.
-        return [job if job.spec.gang else self.control.ledger.committed(job.id) or job for job in found]
+        # The stored rows come without tasks, which tell where a job runs, and why a part of it waits.
+        return [self.control.ledger.committed(job.id) or job if job.attempt else job for job in found]
 
     async def origin(self, job: Job) -> Origin:
         return await asyncio.to_thread(self.reader.origin, job.id.number)

@@ -1,6 +1,7 @@
 """Turns placed tasks into what a backend needs to start them."""
 
 import os
+import sysconfig
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -12,16 +13,24 @@ from corral.model.belongings import Secret
 from corral.model.errors import Refusal
 from corral.model.job import Job, Task
 from corral.model.spec import RegistryLogin, Role
-from corral.service import environment
+from corral.service import commands, environment
 from corral.storage.logs import LogFiles
 from corral.store.reader import Reader
 
 USUAL_WINDOW = Window(24, 80)
+TOOLS = sysconfig.get_path("scripts")
+_FOR_OPEN_MPI = {
+    "OMPI_MCA_plm_rsh_agent": "blaunch",
+    "OMPI_MCA_if_base_do_not_resolve": "1",  # a node's name need not be a host's, and must not go to DNS
+}
 
 
 class Launches:
-    def __init__(self, reader: Reader, logs: LogFiles, stop_grace: float, marks: Mapping[str, str]) -> None:
-        """`marks` are variables that every task on the machine itself gets."""
+    def __init__(
+        self, reader: Reader, logs: LogFiles, stop_grace: float, marks: Mapping[str, str], lsf_folder: str = ""
+    ) -> None:
+        """`marks` are variables that every task on the machine itself gets. `lsf_folder` holds lsf.conf."""
+        self._lsf_folder = lsf_folder
         self.origin = lru_cache(maxsize=32)(reader.origin)  # environments stay in the store until they are needed
         self._reader, self._logs, self._stop_grace, self._marks = reader, logs, stop_grace, marks
 
@@ -34,6 +43,12 @@ class Launches:
         values = {one.name: one.value for one in stored if one.name in spec.stored_secrets}
         if missing := [name for name in spec.stored_secrets if name not in values]:
             raise Refusal(f"the secret {missing[0]} has been removed")
+
+        tools = TOOLS if "lsf" in spec.variables else None  # for blaunch
+        shared_files = formats.job_files(job)
+        hosts = shared_files.get("LSB_DJOB_HOSTFILE", "")
+        if parallel := hosts.count("\n") > 1:
+            shared_files["OMPI_MCA_orte_default_hostfile"] = hosts
 
         def launch(task: Task) -> TaskLaunch:
             role = spec.role(task.key.role)
@@ -49,10 +64,18 @@ class Launches:
             env |= environment.of_task(task)
             script = None if role.script is None else spec.reveal(role.script, values)
             login, path = _login(job, role, stored, values), self._logs.path(task.key)
-            return TaskLaunch(task.key, task.placement, role.command, script, env, path, role, login, _keep(job, task))
+            role, files = commands.as_launched(job, task, script, tools)
+            keep = _keep(job, task)
+            return TaskLaunch(
+                task.key, task.placement, role.command, role.script, env, path, role, login, keep, files | shared_files
+            )
 
-        inherited = environment.inherited(origin.environment) | dict(self._marks)
+        inherited = environment.inherited(origin.environment, spec.inheritance) | dict(self._marks)
         inherited.setdefault("PATH", os.environ.get("PATH", os.defpath))
+        if tools:
+            inherited["LSF_ENVDIR"] = self._lsf_folder
+            inherited["PATH"] += "" if tools in inherited["PATH"].split(":") else f":{tools}"
+            inherited = (_FOR_OPEN_MPI if parallel else {}) | inherited
         return GangLaunch(
             tuple(map(launch, tasks)),
             formats.job_variables(job, origin.folder) | environment.of_job(job),
@@ -64,6 +87,7 @@ class Launches:
             inherited,
             spec.interactive,
             Window(*origin.window or USUAL_WINDOW) if spec.terminal else None,
+            spec.lead_only or tools is not None,
         )
 
     def secrets(self, job: Job) -> tuple[list[str], bool]:
@@ -92,4 +116,6 @@ def _keep(job: Job, task: Task) -> Keep | None:
         return None
     several = spec.task_count > 1
     way_in = f"corral exec -it {job.id.in_shell}" + f" --task {task.key.label}" * several
-    return Keep(spec.debug_hold, spec.role(task.key.role).min_failed == 1, spec.gang and several, way_in)
+    return Keep(
+        spec.debug_hold, spec.role(task.key.role).min_failed == 1, spec.gang and several and not spec.lead_only, way_in
+    )

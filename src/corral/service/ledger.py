@@ -6,9 +6,10 @@ undoing after a failed commit need no code of their own.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from corral.model import arrays, lifecycle
-from corral.model.events import Command, DependencyEnded, Effect, Event, Forget, Stop, TaskEvent
+from corral.model import arrays, dependencies, lifecycle
+from corral.model.events import Command, Effect, Event, Forget, Modify, Placed, Stop, TaskEvent
 from corral.model.job import Hold, Job, JobId, Task, TaskKey
 from corral.model.spec import JobSpec
 from corral.service.holdings import Holdings, differing
@@ -65,10 +66,24 @@ class Ledger:
         job = lifecycle.submitted(self._last_job, spec, user, now, after)
         self._receipts[job.id.number] = receipt
         self._put(job)
-        for dependency in after:
-            if (other := self.find(dependency)) and other.state.final:
-                self.apply(job.id, DependencyEnded(now, dependency, other.state))
+        self._catch_up(job.id, now)
         return job.id.number
+
+    def modify(self, job_id: JobId, event: Modify) -> None:
+        """An array's elements share its spec."""
+        self.apply(job_id, event)
+        for element in self.elements_of(job_id.number):
+            if not (self.jobs[element].state.final or self.jobs[element].stop_requested):
+                self.apply(element, event)
+            else:
+                self._put(replace(self.jobs[element], spec=event.spec))
+        for one in (job_id, *self.elements_of(job_id.number)):
+            self._catch_up(one, event.at)
+
+    def _catch_up(self, job_id: JobId, now: float) -> None:
+        for dependency in self.jobs[job_id].waiting_for:
+            if (other := self.find(dependency)) and (news := dependencies.news_of(other, now)):
+                self.apply(job_id, news)
 
     def report(self, event: TaskEvent) -> None:
         if event.key.job in self.jobs:
@@ -93,11 +108,12 @@ class Ledger:
         """Apply an event, and all that follows from it for the jobs that wait on this one."""
         work = deque([(job_id, event)])
         while work:
-            for ended in self._step(*work.popleft()):
-                for dependent in sorted(self._dependents.get(ended.number, ()), key=lambda one: one.number):
+            for moved in self._step(*work.popleft()):
+                for dependent in sorted(self._dependents.get(moved.number, ()), key=lambda one: one.number):
                     for dependency in self.jobs[dependent].waiting_for:
-                        if ended in (dependency, JobId(dependency.number)) and (other := self.find(dependency)):
-                            work.append((dependent, DependencyEnded(event.at, dependency, other.state)))
+                        other = self.find(dependency) if moved in (dependency, JobId(dependency.number)) else None
+                        if other and (news := dependencies.news_of(other, event.at)):
+                            work.append((dependent, news))
 
     def changes(self) -> Changes:
         jobs = [(before, self.jobs[job_id]) for job_id, before in self._before.items()]
@@ -120,7 +136,7 @@ class Ledger:
         self._begin()
 
     def _step(self, job_id: JobId, event: Event) -> list[JobId]:
-        """Returns the jobs that ended."""
+        """Returns the jobs that ended or started."""
         array = None if job_id.element is None else self.jobs[JobId(job_id.number)]
         if array and job_id.element is not None and job_id not in self.jobs:
             array, before = arrays.take_element(array, job_id.element)
@@ -131,7 +147,8 @@ class Ledger:
         changed = [after, arrays.element_changed(array, before, after, event.at)] if array else [after]
         for job in changed:
             self._put(job)
-        return [] if before.state.final else [job.id for job in changed if job.state.final]
+        starts = isinstance(event, Placed) and before.started_at is None
+        return [] if before.state.final else [job.id for job in changed if job.verdict or starts]
 
     def _put(self, job: Job) -> None:
         before = self.jobs.get(job.id)

@@ -17,13 +17,23 @@ def explain(
     job: Job, reasons: Reasons, shortage: str | None, now: float, held: Collection[JobId] = ()
 ) -> Reason | None:
     """None if no part of the job waits, or if nothing is in its way. `held` are kept for debugging."""
+    if job.state is State.SUSPENDED:
+        if job.overload and not job.suspended:
+            return Reason("overloaded", "its node is overloaded", f"The system has suspended it: {job.overload}.")
+        return Reason("suspended", "suspended", f"It was suspended. Let it go on with: corral resume {job.id}")
     if job.state not in (State.HELD, State.PENDING, State.RUNNING):
         return None
     if job.suspended:
         return Reason("suspended", "suspended", f"It was suspended. Release it with: corral resume {job.id}")
+    if job.condition:
+        whole = str(job.condition)
+        return Reason("dependency", "after other jobs", f"It waits for {whole[:300]}{'...' * (len(whole) > 300)}.")
     if job.waiting_for:
         others = f"job{'s' * (len(job.waiting_for) > 1)} {', '.join(map(str, job.waiting_for))}"
         return Reason("dependency", f"after {others}", f"It waits for {others} to succeed.")
+    if job.retry_at and job.retry_at == job.spec.not_before:
+        pause = round_duration(job.retry_at - now)
+        return Reason("start_time", f"not for {pause}", f"It was asked to start no sooner than in {pause}.")
     if job.retry_at:
         pause = round_duration(job.retry_at - now)
         brief = "a fault of the platform" if job.attempts[-1].excused else "keeps failing"

@@ -132,5 +132,5 @@ def _over(job: Job, attempt: int | None) -> bool:
 
 
 def _label(job: Job, key: TaskKey, selection: Selection) -> str:
-    several_tasks = job.spec.task_count > 1 and selection.task != key.label
+    several_tasks = job.spec.task_count > 1 and not job.spec.lead_only and selection.task != key.label
     return " ".join([str(key.job)] * bool(job.array) + [key.label] * several_tasks)

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 
 from corral.model import lifecycle
+from corral.model.conditions import Test
 from corral.model.errors import Refusal
 from corral.model.job import Job, State
 from corral.model.quantities import counted, round_duration
@@ -52,12 +53,18 @@ class Trials:
             reason = reason._replace(message=f"{reason.message} In all, {counted(ahead, 'job')} are ahead of it.")
         if job.suspended:
             return Prospect(reason, None, "It starts only after it is resumed.")
+        if reason and reason.code == "overloaded":
+            return Prospect(reason, None, "No start is known: it depends on the node's load and disk.")
+        if job.condition and any(
+            term.test is not Test.DONE and term.test is not Test.ENDED for term in job.condition.terms()
+        ):
+            return Prospect(reason, None, "No start is known: it depends on how other jobs fare.")
         if reason and reason.code in ("drained", "too_large"):
             return Prospect(
                 reason, None, "It starts only after an admin has changed that.", self._suggest(job, window, None)
             )
         for other in filter(None, map(self.ledger.jobs.get, job.waiting_for)):
-            if other.stop_requested:
+            if other.stop_requested and not job.condition:
                 return Prospect(reason, None, f"It will never start, since job {other.id} is being stopped.")
         expected = self._try(job, None, FORECAST_SECONDS)
         if expected.start == self.now and not self.shortage:

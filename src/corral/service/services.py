@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from corral.service.access import AccessService
+from corral.service.alterations import AlterationService
 from corral.service.belongings import BelongingsService
 from corral.service.cluster import ClusterService
 from corral.service.jobs import JobService
 from corral.service.output import OutputService
+from corral.service.thresholds import ThresholdWatch
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,3 +18,5 @@ class Services:
     cluster: ClusterService
     access: AccessService
     belongings: BelongingsService
+    alterations: AlterationService
+    thresholds: ThresholdWatch

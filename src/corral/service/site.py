@@ -25,6 +25,7 @@ class Site:
     ) -> None:
         self.settings, self._nodes = settings, nodes
         self.adjustments = self._committed = adjustments
+        self.overloads: dict[str, str] = {}  # by node. They are measured anew after a restart
         self.scheduler = Scheduler(self._setup(), {user: Usage(*use) for user, use in usage.items()})
 
     @property
@@ -60,6 +61,11 @@ class Site:
         self.adjustments = {name: keys for name, keys in {**self.adjustments, **changes}.items() if keys is not None}
         self.scheduler.configure(self._setup())
 
+    def set_overload(self, node: str, reason: str | None) -> None:
+        if self.overloads.get(node) != reason:
+            self.overloads = {name: why for name, why in (self.overloads | {node: reason}).items() if why}
+            self.scheduler.configure(self._setup())
+
     def unsaved(self) -> tuple[Mapping[str, Usage], Adjustments | None]:
         shares = self.scheduler.books.shares
         usage = {user: shares.usage[user] for user in shares.unsaved}
@@ -74,6 +80,10 @@ class Site:
             self.adjustments = self._committed
             self.scheduler.configure(self._setup())
 
+    def _as_it_stands(self, node: Node) -> Node:
+        overload = self.overloads.get(node.name)
+        return replace(node, drained=bool(overload) or (NODE, node.name) in self.adjustments, overload=overload)
+
     def _setup(self) -> Setup:
         queues = {queue.name: queue for queue in self.settings.queues}
         default = next(queue.name for queue in queues.values() if queue.default)
@@ -83,7 +93,7 @@ class Site:
                 queues[name] = changed(queues.get(name, Queue(name)), keys, check=False)
                 default = name if keys.get("default") else default
         return Setup(
-            tuple(replace(node, drained=(NODE, node.name) in self.adjustments) for node in self._nodes),
+            tuple(map(self._as_it_stands, self._nodes)),
             tuple(replace(queue, default=queue.name == default) for queue in queues.values()),
             self.settings.policy,
             self.settings.stop_grace,

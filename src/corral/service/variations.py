@@ -27,7 +27,7 @@ def variations(spec: JobSpec, window: float, queues: Iterable[Queue]) -> Iterato
     )
     times = sorted({time for time in fitting if 0 < time < limit and (window < NEVER or limit < NEVER)}, reverse=True)
     yield [_by_flag("time", format_duration(time), replace(spec, time_limit=time)) for time in times]
-    if len(spec.roles) == 1:
+    if len(spec.roles) == 1 and not spec.lead_only:
         (role,) = spec.roles
         each = " for each task" if role.replicas > 1 else ""
 

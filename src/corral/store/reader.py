@@ -104,6 +104,18 @@ class Reader:
         with self._engine.connect() as connection:
             return list(connection.scalars(query.limit(limit)))
 
+    def own_named(self, user: str, name: str, ended_since: float | None, limit: int) -> list[int]:
+        """The user's newest jobs with this name, or with `ended_since` the recent ones whose names start so."""
+        query = select(submissions.c.job).where(submissions.c.user == user).order_by(submissions.c.job.desc())
+        if ended_since is None:
+            query = query.where(submissions.c.name == name)
+        else:
+            recent = or_(jobs.c.ended_at.is_(None), jobs.c.ended_at >= ended_since)
+            starts = func.substr(submissions.c.name, 1, len(name)) == name  # LIKE would ignore case in SQLite
+            query = query.join(jobs).where(jobs.c.element == WHOLE_JOB, recent, starts)
+        with self._engine.connect() as connection:
+            return list(connection.scalars(query.limit(limit)))
+
     def submitted_with(self, user: str, idempotency_key: str) -> list[int]:
         with self._engine.connect() as connection:
             return list(connection.scalars(_KEYED, {"key": idempotency_key, "user": user}))

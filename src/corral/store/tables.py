@@ -16,7 +16,7 @@ server = Table(
     Column("last_serial", BigInteger, nullable=False),
 )
 
-submissions = Table(  # what never changes after a submit; an array's elements share it
+submissions = Table(  # what was submitted, as it may have been modified since; an array's elements share it
     "submissions",
     metadata,
     Column("job", BigInteger, primary_key=True, autoincrement=False),

@@ -48,7 +48,7 @@ def _update_by_key(table: Table) -> Executable:
 
 _FENCE = server.update().where(server.c.epoch == bindparam("own_epoch"))
 _ADD_SUBMISSION, _ADD_JOB, _ADD_TASK = submissions.insert(), jobs.insert(), tasks.insert()
-_SET_JOB, _SET_TASK = _update_by_key(jobs), _update_by_key(tasks)
+_SET_SUBMISSION, _SET_JOB, _SET_TASK = map(_update_by_key, (submissions, jobs, tasks))
 _DROP_USAGE, _ADD_USAGE = usage.delete().where(usage.c.user == bindparam("own")), usage.insert()
 
 
@@ -69,12 +69,15 @@ class Writer:
 
     def commit(self, changes: Changes) -> None:
         rows: dict[Executable, list[dict[str, object]]] = {
-            statement: [] for statement in (_ADD_SUBMISSION, _ADD_JOB, _SET_JOB, _ADD_TASK, _SET_TASK)
+            statement: [] for statement in (_ADD_SUBMISSION, _SET_SUBMISSION, _ADD_JOB, _SET_JOB, _ADD_TASK, _SET_TASK)
         }
         for before, job in changes.jobs:
             values = {"state": job.state.value, "ended_at": job.ended_at, "progress": records.dump_progress(job)}
             if before:
                 rows[_SET_JOB].append(values | _as_key(_job_key(job.id)))
+                if job.id.element is None and job.spec is not before.spec:
+                    modified = {"name": job.name, "queue": job.queue, "spec": records.dump_spec(job.spec)}
+                    rows[_SET_SUBMISSION].append({**modified, "key_job": job.id.number})
                 continue
             rows[_ADD_JOB].append(values | _job_key(job.id))
             if job.id.element is None:

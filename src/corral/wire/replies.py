@@ -57,6 +57,7 @@ class Array(Record):
     failed: int
     stopped: int
     debugging: int
+    unstarted: str  # the indices of those that wait and have no record yet, like `indices`
 
 
 class Request(Record):
@@ -94,6 +95,11 @@ class Job(Request):
     array: Array | None
     diagnosis: Diagnosis | None
     hold: Hold | None
+    project: str | None
+    group: str | None
+    submit_host: str | None
+    hosts: dict[str, int | float]  # the nodes of its latest attempt, the first task's first, with its CPUs on each
+    suspended_by: str | None  # "user" or "system"; `reason` says more. A job suspended before its start is held
 
     @property
     def ended(self) -> bool:
@@ -153,6 +159,19 @@ class Role(Record):
     image: str | None
     disk_mb: int | None
     mounts: list[str]
+    memory_limit_mb: int | None
+    workdir: str | None
+    input: str | None
+    output: str | None
+    errors: str | None
+
+
+class Change(Record):
+    """A job has entered a state. `note` says who suspended it."""
+
+    at: str
+    state: str
+    note: str
 
 
 class JobDetail(Job):
@@ -163,6 +182,9 @@ class JobDetail(Job):
     debug_hold_s: float | None
     interactive: bool
     terminal: bool
+    condition: str | None
+    not_before: str | None
+    history: list[Change]
     roles: list[Role]
     tasks: list[Task]
     attempts: list[Attempt]
@@ -171,6 +193,21 @@ class JobDetail(Job):
 class Submitted(Record):
     jobs: list[Job]
     warnings: list[str]
+
+
+class LsfSubmitted(Record):
+    """Either `job`, or `wants`: the file that the client must read and send as the script. `-` is standard input.
+
+    A file that is missing, or has no #BSUB line, is a command. So say `is_command` if it cannot be read as text.
+    """
+
+    wants: str | None
+    job: Job | None
+    warnings: list[str]
+    named_queue: bool  # or else it is the default
+    waits: bool  # -K
+    interactive: bool
+    terminal: bool
 
 
 class Commanded(Record):
@@ -258,7 +295,7 @@ class HeldJob(Record):
 
 
 class Node(Record):
-    """`state` is ready, draining, drained or no_jobs."""
+    """`state` is ready, draining, drained, no_jobs or overloaded."""
 
     name: str
     state: str
@@ -308,6 +345,10 @@ class Server(Record):
     version: str
     home: str
     notices: list[str]
+    user: str
+    host: str
+    lsf_memory_unit: str
+    lsf_memory_per: str
 
 
 class Error(Record):

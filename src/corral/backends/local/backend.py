@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import resource
+import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ from corral.backends.local.link import Link
 from corral.backends.local.machine import LocalNode
 from corral.backends.local.runtime import LAUNCHER_LOCK, leftovers
 from corral.backends.local.watch import Watch
-from corral.backends.protocol import Console, GangLaunch
+from corral.backends.protocol import Console, GangLaunch, Pressure
 from corral.config import Settings
 from corral.model.access import Channel, Visit
 from corral.model.cluster import Node
@@ -59,6 +60,12 @@ class LocalBackend:
 
     def warnings(self, spec: JobSpec) -> list[str]:
         return self._engines.warnings(spec)
+
+    def pressure(self, node: str, disk: str | None) -> Pressure:
+        free = None
+        with suppress(OSError):
+            free = shutil.disk_usage(disk or self._briefs.scratch).free
+        return Pressure(os.getloadavg()[0] / (os.cpu_count() or 1), free)
 
     def cuda_folders(self) -> Mapping[str, str]:
         return libraries.cuda_folders()
@@ -120,9 +127,9 @@ class LocalBackend:
         else:
             send()
 
-    def tell(self, key: TaskKey, order: Order, until: float | None = None) -> None:
+    def tell(self, key: TaskKey, order: Order, value: float | None = None) -> None:
         if watch := self._watches.get(key):
-            watch.tell(order, until)
+            watch.tell(order, value)
 
     async def visit(self, key: TaskKey, visit: Visit) -> Channel:
         return await channels.Visitor.begin(await self._link(key), visit)

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from corral.backends.local import orphans
 from corral.backends.local.engine import Engines
-from corral.backends.local.runtime import messages
+from corral.backends.local.runtime import engines, messages, task_files
+from corral.backends.local.runtime.log_writer import STDERR, STDOUT
 from corral.backends.protocol import GangLaunch, TaskLaunch
 from corral.model import images
 from corral.model.errors import Refusal
+from corral.model.job import JobId
 from corral.model.spec import Role
 
 USUAL_SHARED_MEMORY = 4 * 2**30  # the engines' own 64 MiB is too little for a data loader
@@ -27,9 +29,11 @@ class Briefs:
 
     def of(self, gang: GangLaunch, tasks: Mapping[str, TaskLaunch]) -> messages.Gang:
         """`tasks` are by claim. A `Refusal` completes the sentence "It could not start"."""
+        claims = (f"{task.placement.node}={claim}" for claim, task in tasks.items())
+        on_host = not any(task.role.image for task in tasks.values())
         return messages.Gang(
             tasks=[self._task(gang, task, claim) for claim, task in tasks.items()],
-            env=dict(gang.env),
+            env=dict(gang.env) | ({"CORRAL_PEER_CLAIMS": ",".join(claims)} if gang.peers_enter and on_host else {}),
             inherited=dict(gang.inherited),
             umask=gang.umask,
             open_files=gang.open_files or self.usual_files,
@@ -57,7 +61,14 @@ class Briefs:
             own = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus)), "PWD": folder}
         if gpus:
             own["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # so that CUDA numbers the devices as NVML does
+        given = f"{engines.SCRATCH if role.image else self.scratch_of(claim)}/{task_files.GIVEN}"
+        own |= {name: f"{given}/{name}" for name in task.files}
+        here = folder if folder and not role.image else gang.folder
+        limit = role.memory if role.memory_limit is None else role.memory_limit
         return messages.Task(
+            files=dict(task.files),
+            input=role.input and os.path.join(here, role.input),
+            copies=_copies(role, here, task.key.job),
             claim=claim,
             command=list(task.command),
             script=task.script,
@@ -65,9 +76,9 @@ class Briefs:
             log=task.log_path,
             folder=folder,
             scratch=self.scratch_of(claim),
-            memory=role.memory or None,
+            memory=limit or None,
             disk=role.disk,
-            cgroup=self.cgroup_of(claim) if role.memory and not role.image else None,
+            cgroup=self.cgroup_of(claim) if limit and not role.image else None,
             container=container,
             keep=messages.Keep(
                 seconds=keep.seconds,
@@ -100,6 +111,18 @@ class Briefs:
             mounts=mounts,
         )
         return container, workdir
+
+
+def _copies(role: Role, folder: str, job: JobId) -> list[messages.Copy]:
+    name = f"{job.number}" + f".{job.element}" * (job.element is not None)
+    files = ((role.output, "out", [STDOUT] if role.errors else [STDOUT, STDERR]), (role.errors, "err", [STDERR]))
+    return [
+        messages.Copy(
+            path=os.path.join(folder, file.path), in_folder=f"{name}.{ending}", append=file.append, streams=streams
+        )
+        for file, ending, streams in files
+        if file
+    ]
 
 
 def _mounts(role: Role, folder: str) -> tuple[list[tuple[str, str, bool]], str | None]:

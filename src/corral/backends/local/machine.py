@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,7 @@ class Gpu:
     index: int
     uuid: str
     model: str
+    memory: int | None = None
 
 
 def local_nodes(declared: Sequence[NodeSettings]) -> list[LocalNode]:
@@ -40,12 +41,13 @@ def local_nodes(declared: Sequence[NodeSettings]) -> list[LocalNode]:
         gpus = visible(detect_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
         model = ", ".join(dict.fromkeys(gpu.model for gpu in gpus)) or None
         node = Node(socket.gethostname().partition(".")[0] or "local", Resources(len(gpus), millicpus, memory), model)
+        node = replace(node, gpu_memory=min((gpu.memory for gpu in gpus if gpu.memory), default=None))
         return [LocalNode(node, tuple(gpu.index for gpu in gpus))]
     nodes, first = [], 0
     for entry in declared:
         # The nodes share one machine, so their GPU numbers run on: no device belongs to two of them.
         capacity = Resources(entry.gpus, entry.millicpus or millicpus, memory if entry.memory is None else entry.memory)
-        node = Node(entry.name, capacity, entry.gpu_model, entry.labels, entry.takes_jobs)
+        node = Node(entry.name, capacity, entry.gpu_model, entry.labels, entry.takes_jobs, gpu_memory=entry.gpu_memory)
         nodes.append(LocalNode(node, tuple(range(first, first + entry.gpus))))
         first += entry.gpus
     return nodes
@@ -82,6 +84,8 @@ def detect_gpus() -> list[Gpu]:
             try:
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
                 gpus.append(Gpu(index, pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)))
+                with suppress(pynvml.NVMLError):  # unified memory has no such figure
+                    gpus[-1] = replace(gpus[-1], memory=pynvml.nvmlDeviceGetMemoryInfo(handle).total)
             except pynvml.NVMLError as error:
                 log.warning("GPU %d is left out: %s", index, error)
     except pynvml.NVMLError as error:

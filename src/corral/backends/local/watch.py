@@ -27,7 +27,7 @@ class Watch:
         self._key, self._claim, self._report, self._clean_up = key, claim, report, clean_up
         self._path = f"/proc/self/fd/{folder_fd}/{claim}"  # a socket's path is short, and the folder's may be long
         self._socket: socket.socket | None = None
-        self._order = b""
+        self._orders: dict[Order | None, bytes] = {}
         self._received = b""
         self._start: dict[str, Any] = {}
         self._ended = False
@@ -53,20 +53,23 @@ class Watch:
             asyncio.get_running_loop().call_later(0.1, self.connect)
             return
         asyncio.get_running_loop().add_reader(link.fileno(), self._read, link)
-        self._send_order()
+        self._send(*self._orders)
 
     @property
     def address(self) -> str:
         return self._path + ".sock"
 
-    def tell(self, order: Order, until: float | None = None) -> None:
-        self._order = (f"{order}\n" if until is None else f"{order}:{until}\n").encode()
-        self._send_order()
+    def tell(self, order: Order, value: float | None = None) -> None:
+        """The latest of each kind is repeated to a new connection, but a signal is sent once."""
+        kind = order if order in (Order.LIMIT, Order.SIGNAL) else None
+        self._orders[kind] = (f"{order}\n" if value is None else f"{order}:{value}\n").encode()
+        self._send(kind)
 
-    def _send_order(self) -> None:
-        if self._socket and self._order:
+    def _send(self, *kinds: Order | None) -> None:
+        if self._socket and kinds:
             with suppress(OSError):  # it has just ended, and `_read` is about to learn of it
-                self._socket.send(self._order)
+                self._socket.send(b"".join(self._orders[kind] for kind in kinds))
+            self._orders.pop(Order.SIGNAL, None)
 
     def close(self) -> None:
         if self._socket:

@@ -5,7 +5,8 @@ from itertools import chain
 from typing import TypeVar
 
 from corral.documents import Path, Report, quoted_key, validate
-from corral.formats.native.schema import PER_ROLE, JobFile, RoleSection
+from corral.formats.lsf.values import parse_host
+from corral.formats.native.schema import ALL, NONE, PER_ROLE, JobFile, RoleSection
 from corral.formats.rules import RoleKeys, check_identifiers, check_image, check_tasks
 from corral.formats.variables import VARIABLE_SETS
 from corral.model.belongings import parse_occasions
@@ -13,7 +14,9 @@ from corral.model.errors import Refusal, quoted
 from corral.model.spec import (
     DEFAULT_ROLE,
     SECRET_REFERENCE,
+    Inheritance,
     JobSpec,
+    OutputFile,
     RegistryLogin,
     Role,
     parse_job_name,
@@ -55,12 +58,26 @@ def _job(report: Report) -> JobSpec:
         platform_retries=file.platform_retries,
         notify=_parsed(report, "notify", file.notify, str),
         notify_on=tuple(dict.fromkeys(chain(*_parsed(report, "notify_on", file.notify_on, parse_occasions)))),
+        notify_if_possible=bool(file.notify_if_possible),
+        project=file.project,
+        group=file.group,
+        spread=bool(file.spread),
+        lead_only=bool(file.lead_only),
+        nodes=_parsed(report, "nodes", file.nodes, parse_host),
+        avoided_nodes=_parsed(report, "avoided_nodes", file.avoided_nodes, parse_host),
+        gpu_memory=file.gpu_memory or None,
+        node_memory=file.node_memory or None,
+        not_before=file.not_before,
+        start_held=bool(file.start_held),
+        condition=file.condition,
+        inheritance=_inheritance(report, file),
     )
     _check_job(report, file)
     for path, section in ({(): file} | dict(sections.values())).items():
         _check_settings(report, path, section, known)
     for path, section in sections.values():
         _check_run(report, path, section.run, known)
+        _check_running(report, path, section)
     check_tasks(report, job, (path for path, _ in sections.values()), _KEYS)
     return job
 
@@ -78,7 +95,7 @@ def _role_sections(report: Report, file: JobFile) -> dict[str, tuple[Path, RoleS
 
 
 def _role(name: str, section: RoleSection, file: JobFile) -> Role:
-    login = section.registry_login or file.registry_login
+    login, runner = section.registry_login or file.registry_login, section.interpreter
     return Role(
         name=name,
         command=tuple(section.run) if isinstance(section.run, list) else (),
@@ -101,7 +118,21 @@ def _role(name: str, section: RoleSection, file: JobFile) -> Role:
         mounts=tuple((file.mounts if section.mounts is None else section.mounts) or ()),
         mount_folder=(file.mount_folder if section.mount_folder is None else section.mount_folder) is not False,
         workdir=section.workdir or file.workdir,
+        interpreter=tuple(runner.split() if isinstance(runner, str) else runner or ()),
+        login_shell=section.login_shell,
+        before=section.before or None,
+        input=section.input,
+        output=OutputFile(section.output, section.append_output is not False) if section.output else None,
+        errors=OutputFile(section.errors, section.append_errors is not False) if section.errors else None,
+        memory_limit=section.memory_limit,
     )
+
+
+def _inheritance(report: Report, file: JobFile) -> Inheritance:
+    without = _parsed(report, "inherit_except", file.inherit_except, parse_variable_name)
+    if file.inherit is None or file.inherit in (ALL, NONE):
+        return Inheritance(() if file.inherit == NONE else None, without)
+    return Inheritance(_parsed(report, "inherit", file.inherit, parse_variable_name), without)
 
 
 def _items(path: Path, value: str | list[str] | None) -> dict[Path, str]:
@@ -124,6 +155,9 @@ def _parsed(report: Report, key: str, value: str | list[str] | None, parse: Call
 def _check_job(report: Report, file: JobFile) -> None:
     if file.gang is False and file.array:
         report.error(("gang",), "gang: false does not go with array: the tasks of an element start together.")
+    for key in ("spread", "lead_only"):
+        if file.gang is False and getattr(file, key):
+            report.error((key,), f"{key} does not go with gang: false: it needs tasks that start together.")
     _parsed(report, "after", file.after, parse_job_name)
     for path, name in _items(("variables",), file.variables).items():
         if name not in VARIABLE_SETS and not report.failed(path):
@@ -168,6 +202,14 @@ def _check_run(report: Report, role: Path, run: str | list[str] | None, secrets:
         for where, argument in _items(path, run).items():
             if SECRET_REFERENCE.search(argument):
                 report.error(where, "A secret cannot be an argument: ps shows those to everyone. Pass it in env.")
+
+
+def _check_running(report: Report, path: Path, section: RoleSection) -> None:
+    if section.interpreter and isinstance(section.run, list):
+        report.error((*path, "interpreter"), "interpreter runs a script, and this run is a list. Write run as text.")
+    for key in ("output", "errors"):
+        if getattr(section, f"append_{key}") is not None and not (getattr(section, key) or report.failed((*path, key))):
+            report.warn((*path, f"append_{key}"), f"append_{key} has no effect without {key}.")
 
 
 def _check_references(report: Report, path: Path, text: str, secrets: Mapping[str, str]) -> None:

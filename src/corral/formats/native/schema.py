@@ -1,11 +1,16 @@
 """The keys of a native job file, for the reader and as a JSON Schema for editors."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from corral.documents import Flag, Section, Text, parse_whole, scalar, text_or_list, whole
+from corral.formats.lsf.dependencies import parse_condition
+from corral.formats.lsf.values import parse_group, parse_project
 from corral.formats.rules import MAX_THRESHOLD, parse_queue_name
+from corral.model.conditions import Condition
+from corral.model.errors import Refusal, quoted
 from corral.model.indices import ArraySpec, parse_array
 from corral.model.quantities import parse_cpus, parse_size, parse_time_limit
 from corral.model.spec import (
@@ -25,10 +30,21 @@ from corral.model.spec import (
 )
 
 NEVER = "never"
+ALL, NONE = "all", "none"
 
 
 def _parse_threshold(text: str) -> int | None:
     return None if text.lower() in (NEVER, "null", "~", "") else parse_whole(text, 1, MAX_THRESHOLD)
+
+
+def _parse_moment(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 1970 < moment.year < 9999:
+        raise Refusal(f"{quoted(text)} is not a time with its zone. Write it like 2030-01-31T20:00+01:00.")
+    return moment.timestamp()
 
 
 def _key(description: str, default: Any = None, **schema: Any) -> Any:
@@ -43,6 +59,7 @@ TimeLimit = Annotated[float, scalar(parse_time_limit, type="string", examples=["
 Threshold = Annotated[int | None, scalar(_parse_threshold, type=["integer", "string", "null"], minimum=1)]
 Retries = Annotated[int, whole(0, MAX_RETRIES)]
 Array = Annotated[ArraySpec, scalar(parse_array, type=["string", "integer"], examples=["1-100%10", "0-20:2"])]
+FilePath = Annotated[str, scalar(parse_path)]
 TextOrList = Annotated[str | list[str], text_or_list()]
 
 
@@ -82,8 +99,17 @@ class RoleSection(Section):
         "Paths of the machine for the container, as SOURCE:TARGET or SOURCE:TARGET:ro."
     )
     mount_folder: Flag | None = _key("Whether the container gets the folder of the submit. Default: true.")
-    workdir: Annotated[str, scalar(parse_path)] | None = _key("Where the command starts. Default: that folder.")
+    workdir: FilePath | None = _key("Where the command starts. Default: that folder.")
     env: dict[str, Text] | None = _key("Environment variables. A value may hold ${{ secrets.NAME }}.")
+    memory_limit: Size | None = _key("A task that uses more is killed. 0 is no limit. Default: memory.")
+    interpreter: TextOrList | None = _key("The program that runs the script, with its arguments, in place of bash.")
+    login_shell: FilePath | None = _key("A shell whose login files set up the environment first.")
+    before: Text | None = _key("A line for sh. If it fails, the command does not run.")
+    input: FilePath | None = _key("A file for standard input. %J is the job's number, %I its array index.")
+    output: FilePath | None = _key("A file that gets a copy of the output. %J is the job's number, %I its array index.")
+    errors: FilePath | None = _key("A file that gets standard error, in place of output.")
+    append_output: Flag | None = _key("Whether output keeps what the file holds. Default: true.")
+    append_errors: Flag | None = _key("Whether errors keeps what the file holds. Default: true.")
 
 
 class JobFile(RoleSection):
@@ -96,9 +122,24 @@ class JobFile(RoleSection):
     retries: Retries | None = _key("How often the job starts again after it fails. Default: 0.")
     array: Array | None = _key("Run the job once for each index. %N runs at most N at a time.")
     after: TextOrList | None = _key("Jobs, by number or name, that must succeed first.")
+    condition: Annotated[Condition, scalar(parse_condition, type=["string", "integer"])] | None = _key(
+        "What it waits for in other jobs, like: done(prepare) && (ended(7) || exit(8))."
+    )
+    not_before: Annotated[float, scalar(_parse_moment, type="string")] | None = _key(
+        "The earliest start, with its zone, like 2030-01-31T20:00+01:00."
+    )
+    start_held: Flag | None = _key("Whether it is suspended until its owner resumes it. Default: false.")
+    project: Annotated[str, scalar(parse_project)] | None = _key("A project to list the job under.")
+    group: Annotated[str, scalar(parse_group)] | None = _key("A path to find the job by, like /sweeps/lr.")
+    spread: Flag | None = _key("Whether each task has a node of its own. Default: false.")
+    lead_only: Flag | None = _key("Whether only the first task runs its command, while the rest hold their room.")
     gang: Flag | None = _key("Whether all tasks start together. Default: true.")
     gpu_model: Text | None = _key("Words from the GPU's name, like A100. Commas part several choices.")
     node_labels: dict[str, Text] | None = _key("Labels that the job's nodes must have.")
+    nodes: TextOrList | None = _key("The job runs on none but these nodes.")
+    avoided_nodes: TextOrList | None = _key("The job runs on none of these nodes.")
+    gpu_memory: Size | None = _key("The least memory of each of its GPUs.")
+    node_memory: Size | None = _key("The least memory of each of its nodes.")
     exclusive: Flag | None = _key("Whether the job has its nodes to itself. Default: false.")
     secrets: dict[str, Text] | None = _key("Values for ${{ secrets.NAME }}, which is filled in as a task starts.")
     stored_secrets: TextOrList | None = _key("Names from `corral secret`. Each is a variable, and ${{ secrets.NAME }}.")
@@ -111,7 +152,10 @@ class JobFile(RoleSection):
     )
     notify: TextOrList | None = _key("E-mail addresses or Apprise URLs to notify, in place of the user's own.")
     notify_on: TextOrList | None = _key("When to notify: start, end, failure, hold. Default: end and hold.")
-    variables: TextOrList | None = _key('Other systems whose variables the tasks also get: "openpai".')
+    notify_if_possible: Flag | None = _key("Whether an address that cannot be notified is only a warning.")
+    inherit: TextOrList | None = _key('The submitter\'s variables that it gets: "all", "none" or names. Default: all.')
+    inherit_except: TextOrList | None = _key("The submitter's variables that it does not get.")
+    variables: TextOrList | None = _key('Other systems whose variables the tasks also get: "openpai", "lsf".')
     roles: dict[str, RoleSection] | None = _key(
         "Several kinds of task, by name. They inherit env, disk, workdir and the keys for containers.",
         propertyNames=_NAMED,

@@ -8,13 +8,18 @@ from typing import Any
 from corral.formats.openpai.protocol import DEFAULT_PORTS, NOT_IN_NAMES, NOUNSET, OFF, PRIORITIES
 from corral.model.errors import quoted
 from corral.model.quantities import MIB, cpu_count, format_duration
-from corral.model.spec import SECRET_REFERENCE, JobSpec, Role
+from corral.model.spec import SECRET_REFERENCE, Inheritance, JobSpec, Role
 
 # The protocol has no way to leave these out.
 STAND_IN_NAME = "job"
 STAND_IN_IMAGE = "ubuntu:24.04"
 STAND_IN_MEMORY_MB = 4096
 
+_NO_PLACE = (
+    *("debug", "platform_retries", "notify", "notify_on", "stored_secrets", "interactive", "terminal"),
+    *("project", "group", "not_before", "start_held", "condition"),
+)
+_NO_PLACE_IN_ROLE = ("disk", "mounts", "workdir", "login_shell", "before", "input", "output", "errors")
 _OPENING = "opening"  # the parameter that holds "<%", for which the protocol has no escape
 
 
@@ -62,13 +67,27 @@ class _JobWriter:
             self.warn(f"OpenPAI has no arrays, so array {quoted(self.job.array)} is left out: the job runs once.")
         if self.job.after:
             self.warn(f"OpenPAI jobs cannot wait for others, so after {quoted(', '.join(self.job.after))} is left out.")
-        for key in ("gpu_model", "node_labels", "exclusive"):
+        for key in (
+            "gpu_model",
+            "gpu_memory",
+            "node_labels",
+            "node_memory",
+            "nodes",
+            "avoided_nodes",
+            "spread",
+            "exclusive",
+        ):
             if getattr(self.job, key):
                 self.warn(f"OpenPAI jobs cannot choose their nodes, so {key} is left out.")
-        own = [key for key in ("debug", "platform_retries", "notify", "stored_secrets") if getattr(self.job, key)]
-        own += [key for key in ("disk", "mounts", "workdir") if any(getattr(role, key) for role in self.job.roles)]
+        own = [key for key in _NO_PLACE if getattr(self.job, key)]
+        own += [key for key in _NO_PLACE_IN_ROLE if any(getattr(role, key) for role in self.job.roles)]
+        own += ["memory_limit"] * any(role.memory_limit not in (None, role.memory) for role in self.job.roles)
+        own += ["inherit"] * (self.job.inheritance != Inheritance())
+        own += [f"variables: {name}" for name in self.job.variables if name != "openpai"]
         for key in own:
             self.warn(f"An OpenPAI file has no place for {key}, so it is left out.")
+        if self.job.lead_only:
+            self.warn("OpenPAI runs the command in every task, so lead_only is left out.")
 
     def _name(self) -> str:
         name = NOT_IN_NAMES.sub("_", self.job.name or STAND_IN_NAME)
@@ -131,6 +150,12 @@ class _JobWriter:
         commands = [line for name, value in role.env.items() if (line := self._export(role, name, value))]
         if role.script is None:
             commands.append(f"exec {shlex.join(role.command)}")
+        elif role.interpreter:
+            end = "END_OF_SCRIPT"
+            while end in role.script:
+                end += "_"
+            script = role.script.removesuffix("\n")
+            commands.append(f"exec {shlex.join(role.interpreter)} /dev/fd/3 3<<'{end}'\n{script}\n{end}\n")
         else:
             first, _, rest = role.script.partition("\n")
             if first != NOUNSET:

@@ -53,7 +53,9 @@ class Host:
             usable = os.access(shell, os.X_OK) and os.path.basename(shell) not in ("nologin", "false")
             command = [shell if usable else "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"]
             command += [] if visit["line"] is None else ["-c", visit["line"]]
-        return self._spawn(command, self._env | visit["env"], files, visit["window"] is not None, f":{os.defpath}")
+        return self._spawn(
+            command, self._env | visit["env"], files, visit["window"] is not None, f":{os.defpath}", visit.get("folder")
+        )
 
     def hang_up(self, pid: int) -> None:
         with suppress(OSError):
@@ -83,8 +85,16 @@ class Host:
     def added_bytes(self) -> int:
         return 0
 
-    def _spawn(self, command: list[str], env: dict[str, str], files: dict[int, int], tty: bool, more: str = "") -> int:
-        folder = self._task["folder"] or "/"
+    def _spawn(
+        self,
+        command: list[str],
+        env: dict[str, str],
+        files: dict[int, int],
+        tty: bool,
+        more: str = "",
+        folder: str | None = None,
+    ) -> int:
+        folder = folder or self._task["folder"] or "/"
         try:
             os.chdir(folder)
         except OSError as error:

@@ -1,6 +1,6 @@
 """What the server sends: to the launcher one gang for each line of JSON, and to a supervisor its visits."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Engine(TypedDict):
@@ -36,6 +36,15 @@ class Keep(TypedDict):
     way_in: str
 
 
+class Copy(TypedDict):
+    """A file that also gets what the command prints."""
+
+    path: str
+    in_folder: str  # its name, if the path is a folder
+    append: bool
+    streams: list[int]
+
+
 class Task(TypedDict):
     claim: str  # names its socket, CLAIM.sock, and its reports, CLAIM.record
     command: list[str]
@@ -49,6 +58,9 @@ class Task(TypedDict):
     cgroup: str | None
     container: Container | None
     keep: Keep | None
+    files: dict[str, str]  # to write into the scratch folder, by name
+    input: str | None
+    copies: list[Copy]
 
 
 class Gang(TypedDict):
@@ -64,6 +76,7 @@ class Gang(TypedDict):
 
 
 class Visit(TypedDict):
+    folder: NotRequired[str]  # in place of the task's; not in a container
     command: list[str]
     line: str | None
     env: dict[str, str]

@@ -8,6 +8,7 @@ import select
 import termios
 
 from corral.backends.local.runtime.log_writer import STDERR, STDOUT, LogWriter
+from corral.backends.local.runtime.task_files import Copies
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Streams:
         self.outputs: dict[int, int] = {}  # our descriptor -> its stream
         self.input: int | None = None  # what an attached client writes to
         self._terminal, self._reading = terminal, False
+        self.copies = Copies(self.say)
 
     def open(
         self, interactive: bool, window: tuple[int, int] | None, pipe: Callable[[int], tuple[int, int]]
@@ -53,6 +55,7 @@ class Streams:
         """Corral's own words, on a line of their own."""
         data = b"\n" * self._log.mid_line + data
         self._log.write(STDERR, data.replace(b"\n", b"\r\n") if self._terminal else data)
+        self.copies.write(STDERR, data)
 
     def listen(self) -> None:
         """While the disk is full nothing is read, so the task waits and none of its output is lost."""
@@ -79,6 +82,7 @@ class Streams:
             return 0
         if data:
             self._log.write(self.outputs[fd], data)
+            self.copies.write(self.outputs[fd], data)
         if self._reading:
             self._poll.modify(fd, select.EPOLLIN | select.EPOLLONESHOT)  # to the back of the line
         return len(data or b"")

@@ -9,7 +9,7 @@ import socket
 import time
 from contextlib import suppress
 
-from corral.backends.local.runtime import cgroups, leftovers, tree
+from corral.backends.local.runtime import cgroups, leftovers, task_files, tree
 from corral.backends.local.runtime.container import Container
 from corral.backends.local.runtime.host import Host
 from corral.backends.local.runtime.keeping import NEVER, Keeping
@@ -54,6 +54,7 @@ class Supervisor:
         self._children = True
         self._warn_at = self._kill_at = self._give_up_at = NEVER
         self._paused_at: float | None = None
+        self._time_limit, self._counted_from = gang["time_limit"] or NEVER, NEVER
 
     def run(self) -> None:
         tree.name_process("corral-task")
@@ -88,6 +89,8 @@ class Supervisor:
     def _start(self) -> None:
         try:
             os.mkdir(self._task["scratch"])
+            task_files.write_given(self._task)
+            self._streams.copies.open(self._task["copies"], self._gang["umask"])
             self._place.prepare()
             if self._barrier:
                 os.close(self._barrier[1])
@@ -96,11 +99,14 @@ class Supervisor:
         except OSError as error:
             raise NotStarted(f"{error.filename or 'it could not be set up'}: {error.strerror}") from None
         try:
+            if self._task["input"] and 0 not in files:
+                files[0] = task_files.open_input(self._task["input"])
             self._command, self._children = self._place.start(files), True
         finally:
             for fd in set(files.values()):
                 os.close(fd)
-        self._warn_at = time.monotonic() + (self._gang["time_limit"] or NEVER)
+        self._counted_from = time.monotonic()
+        self._count_time()
         self._limits.start()
         self._reports.send(event="started", at=time.time(), pid=os.getpid())
         if self._paused_at is not None:
@@ -192,10 +198,17 @@ class Supervisor:
                 self._resume()
             elif order == b"keep":
                 self._hold(float(value))
+            elif order == b"limit":
+                self._time_limit = float(value) or NEVER
+                self._count_time()
+            elif order == b"signal":
+                self._place.signal(signal.Signals(int(float(value))))
             elif order == b"visit" and len(files) == 4:
                 self._visits.begin(link, files, bool(self._command or self._stays) and self._kill_at == NEVER)
                 self._children = True
                 self._reap()
+            elif order == b"terminate" and self._kill_at == NEVER:
+                self._visits.terminate(link)
             elif order == b"attach":
                 self._visits.attach(link, self._streams.input)
             elif order == b"listen":
@@ -207,10 +220,15 @@ class Supervisor:
         if link.fileno() < 0:
             self._visits.disconnected(link)
 
+    def _count_time(self) -> None:
+        if self._code is None and self._kill_at == NEVER and not self._keeping.held:
+            self._warn_at = self._counted_from + self._time_limit
+
     def _resume(self) -> None:
         if self._paused_at is not None:
-            self._warn_at += time.monotonic() - self._paused_at  # time spent suspended does not count
+            self._counted_from += time.monotonic() - self._paused_at  # time spent suspended does not count
             self._paused_at = None
+            self._count_time()
             self._place.signal(signal.SIGCONT)
 
     def _hold(self, until: float) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import socket
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ class Visits:
     def __init__(self, place: Host | Container) -> None:
         self._place = place
         self._links: dict[int, socket.socket] = {}  # by pid
+        self._from_peers: set[int] = set()  # these are the job's own work, and get its grace
         self._listeners: dict[socket.socket, int] = {}  # each waits for the log to grow past this size
 
     def begin(self, link: socket.socket, files: list[int], welcome: bool) -> None:
@@ -28,13 +30,16 @@ class Visits:
             if not welcome:
                 raise NotStarted("the task is not running")
             visit = json.loads(os.pread(request, os.fstat(request).st_size, 0))
-            self._links[self._place.visit(visit, dict(enumerate(streams)))] = link
+            self._links[pid := self._place.visit(visit, dict(enumerate(streams)))] = link
+            if visit.get("folder"):
+                self._from_peers.add(pid)
         except NotStarted as failure:
             with suppress(OSError):
                 os.write(streams[2], f"corral: {failure.detail[:1000]}\n".encode(errors="backslashreplace"))
             _send(link, event="left", code=failure.code or 126)
 
     def ended(self, pid: int, code: int) -> None:
+        self._from_peers.discard(pid)
         if link := self._links.pop(pid, None):
             _send(link, event="left", code=code)
 
@@ -46,8 +51,13 @@ class Visits:
 
     def hang_up_all(self) -> None:
         """A shell at its prompt takes no notice of SIGTERM."""
-        for pid in self._links:
+        for pid in self._links.keys() - self._from_peers:
             self._place.hang_up(pid)
+
+    def terminate(self, link: socket.socket) -> None:
+        for pid in [pid for pid in self._from_peers if self._links.get(pid) is link]:
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGTERM)
 
     def attach(self, link: socket.socket, command_input: int | None) -> None:
         with suppress(OSError):
