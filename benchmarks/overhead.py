@@ -20,7 +20,7 @@ import psutil
 
 import corral as package
 
-CORRAL = str(Path(sys.executable).with_name("corral"))
+CORRAL, BSUB, BJOBS = (str(Path(sys.executable).with_name(name)) for name in ("corral", "bsub", "bjobs"))
 PYTHON = [sys.executable, "-c", "pass"]
 MB = 10**6
 
@@ -53,6 +53,20 @@ def submit(args):
         return seconds
 
     yield ratio("submit -- true / python -c pass", once, lambda: timed(*PYTHON), args.rounds, 4)
+
+
+def lsf(args):
+    def once():
+        seconds = timed(BSUB, stdin=b"#BSUB -J bench\n#BSUB -W 5\ntrue\n")
+        corral("wait", "--all")
+        return seconds
+
+    yield ratio("bsub < script / python -c pass", once, lambda: timed(*PYTHON), args.rounds, 4)
+    jobs = [corral("submit", "--cpus", "2", "--", "sleep", "600") for _ in range(10)]  # one runs, and nine wait
+    yield ratio("bjobs of 10 / python -c pass", lambda: timed(BJOBS), lambda: timed(*PYTHON), args.rounds, 4)
+    corral("stop", *jobs)
+    while json.loads(corral("ls", "--state", "stopping", "--json")):
+        time.sleep(0.1)
 
 
 def run(args):
@@ -108,7 +122,7 @@ def large_log(args):
     yield f"{args.log_gb:g} GB log, server growth", (most - before) / MB, 10, "MB", f"streamed at {speed:,.0f} MB/s"
 
 
-MEASURES = {measure.__name__: measure for measure in (submit, run, array, idle, supervisor, large_log)}
+MEASURES = {measure.__name__: measure for measure in (submit, lsf, run, array, idle, supervisor, large_log)}
 
 
 def main():

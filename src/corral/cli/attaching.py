@@ -16,6 +16,8 @@ from corral.wire.replies import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from corral.client.submission import Options
 
 
@@ -33,11 +35,13 @@ def prepare(args: argparse.Namespace) -> Options:
     return options
 
 
-def accompany(client: Client, job: Job, keyboard: bool, terminal: bool) -> int:
+def accompany(
+    client: Client, job: Job, keyboard: bool, terminal: bool, on_start: Callable[[], None] | None = None
+) -> int:
     """Be the job's terminal from its first byte. Nobody would be left to use it after a hang-up, so that stops it."""
     with console.ending_in_order():
         try:
-            return _join(client, job, 0, keyboard, terminal)
+            return _join(client, job, 0, keyboard, terminal, on_start)
         except (console.Signalled, BrokenPipeError) as end:
             with suppress(CorralError):
                 client.stop(job)
@@ -46,7 +50,14 @@ def accompany(client: Client, job: Job, keyboard: bool, terminal: bool) -> int:
             return end.code
 
 
-def _join(client: Client, job: Job, offset: int | None, keyboard: bool, terminal: bool) -> int:
+def _join(
+    client: Client,
+    job: Job,
+    offset: int | None,
+    keyboard: bool,
+    terminal: bool,
+    on_start: Callable[[], None] | None = None,
+) -> int:
     def show_wait() -> None:
         if (current := client.job(job)).state != "running" and not current.ended:
             status_line.show(current)
@@ -60,6 +71,8 @@ def _join(client: Client, job: Job, offset: int | None, keyboard: bool, terminal
     finally:
         status_line.clear()
     with attachment:
+        if on_start:
+            on_start()
         if console.relay(attachment, keyboard, terminal):
             say(f"\nJob {job.ref} goes on. To return: corral attach {job.ref}. To end it: corral stop {job.ref}")
             return 0

@@ -41,6 +41,7 @@ COMMANDS = {  # name -> (its module, what it does)
     "doctor": ("doctor", "Check this machine: driver, GPUs, container engine, disk, settings"),
     "server": ("serving", "Start, stop or ask after the personal server"),
     "serve": ("serving", "Run the server in the foreground"),
+    "lsf": ("lsf.profile", "Print the variables that LSF's clients look for"),
     "completion": ("completion", "Print the shell code that completes corral commands"),
 }
 
