@@ -47,6 +47,15 @@ def test_a_refused_job_is_not_submitted(lsf, words):
     assert lsf.refused(f"bsub {words}").endswith(" Job not submitted.")
 
 
+def test_a_script_file_saved_as_utf_16_is_still_a_script(lsf):
+    (lsf.site.folder / "wide.lsf").write_text("#BSUB -q short\r\necho wide\r\n", encoding="utf-16")
+    assert lsf.output_of("wide.lsf", "") == "wide\n"
+
+
+def test_memory_that_looks_like_kilobytes_points_to_lsf_conf(lsf):
+    assert "corral lsf env" in lsf.refused("bsub -M 1000000 true")
+
+
 def test_bsub_k_waits_and_has_the_jobs_code(lsf):
     done = lsf.run("bsub -K -m b 'echo unseen; exit 3'")
     assert (done.returncode, done.stdout.count("\n")) == (3, 1)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from corral.wire.replies import Job, LsfSubmitted
 
 NEVER_STARTED = 126
+_UNIT_HINT = ' If a tool has counted memory in KB, let it find lsf.conf first: eval "$(corral lsf env)".'
 
 
 def bsub(words: list[str]) -> int:
@@ -31,7 +32,9 @@ def bsub(words: list[str]) -> int:
     try:
         submitted = _send(client, words)
     except Refused as refusal:
-        raise Refused(f"{refusal} Job not submitted.") from None
+        in_kilobytes = "Gi of memory" in str(refusal) or "Ti of memory" in str(refusal)
+        hint = _UNIT_HINT * (in_kilobytes and "LSF_ENVDIR" not in os.environ)
+        raise Refused(f"{refusal}{hint} Job not submitted.") from None
     if (job := submitted.job) is None:
         raise CorralError("The server asks for the script again. Job not submitted.")
     if submitted.interactive or submitted.terminal:
@@ -69,7 +72,8 @@ def _text_of(path: str) -> bytes | None:
         content = read_input(path) if os.path.isfile(path) else None
     except Refused:
         return None
-    return None if content is None or b"\0" in content else content
+    is_wide = content is not None and content.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16, as Windows saves it
+    return None if content is None or (b"\0" in content and not is_wide) else content
 
 
 def _announce(job: Job, submitted: LsfSubmitted) -> None:
