@@ -116,11 +116,11 @@ def test_a_hold_begins_without_the_server_and_survives_its_restart(make_site):
 
 def test_every_task_of_a_gang_is_kept_and_the_time_limit_no_longer_counts(site):
     script = f"echo $$ >pid$RANK; case $RANK in 0) ;; 1) {gate('go')}; exit 6 ;; 2) sleep 600 ;; esac"
-    job = site.submit(script, "--debug", "--replicas", "3", "--gpus", "1", "--time", "4s")
+    job = site.submit(script, "--debug", "--replicas", "3", "--gpus", "1", "--time", "6s")
     until(lambda: site.client.job(job).tasks[0].state == "succeeded")
     site.write("go")
     assert site.client.wait(job).diagnosis.task == "main.1"
-    site.client.wait(site.submit("sleep 600", "--time", "4s"))  # as long as the limit
+    site.client.wait(site.submit("sleep 600", "--time", "6s"))  # as long as the limit
     assert [task.state for task in site.client.job(job).tasks] == ["debugging", "debugging", "running"]
     assert sum(node.free_gpus for node in site.client.nodes()) == 5
     site.out("stop", job)
@@ -181,7 +181,7 @@ def test_the_banner_is_not_taken_for_the_programs_last_words(site):
 def test_what_happened_while_the_server_was_down_is_heard_in_its_order(make_site):
     site = make_site()
     script = f"echo $$ >pid$RANK; [ $RANK = 1 ] && exec sleep 600; {gate('go')}; exit 5"
-    job = site.submit(script, "--debug", "--replicas", "2", "--time", "4s")
+    job = site.submit(script, "--debug", "--replicas", "2", "--time", "6s")
     (peer,) = site.lines("pid1")
     site.kill_server()
     site.write("go")

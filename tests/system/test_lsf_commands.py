@@ -47,6 +47,34 @@ def test_a_refused_job_is_not_submitted(lsf, words):
     assert lsf.refused(f"bsub {words}").endswith(" Job not submitted.")
 
 
+@pytest.mark.parametrize(
+    ("words", "printed"),
+    [
+        ("""bash -c 'x=1; echo one; echo $x'""", "one\n1\n"),
+        ("""printf '%s.' 'a b' '' 'in $LSB_QUEUE' 'say "hi"'""", 'a b..in normal.say "hi".'),
+        ("""echo a '|' tr a b""", "b\n"),
+    ],
+)
+def test_a_commands_words_stay_as_they_were_typed(lsf, words, printed):
+    assert lsf.output_of(words, "") == printed
+
+
+def test_a_script_without_directives_runs_in_place(lsf):
+    (lsf.site.folder / lsf.site.write("run.sh", '#!/bin/sh\necho "$0"\n')).chmod(0o755)
+    assert lsf.output_of("./run.sh", "") == "./run.sh\n"
+
+
+def test_a_tilde_is_the_home_and_both_streams_keep_their_order_in_one_file(lsf):
+    for flags in ("-oo '~/logs/f'", "-oo '~/logs/f' -eo '~/logs/f'"):
+        lsf.out(f"HOME=$PWD bsub -K {flags} 'for i in 1 2 3; do echo o$i; echo e$i >&2; done' 2>&1")
+        assert lsf.site.lines("logs/f") == ["o1", "e1", "o2", "e2", "o3", "e3"]
+
+
+@pytest.mark.parametrize("option", ["-gpu", "-sum"])
+def test_an_option_of_lsfs_is_not_read_as_joined_letters(lsf, option):
+    assert f"does not support the option {option}" in lsf.refused(f"bjobs {option}")
+
+
 def test_a_script_file_saved_as_utf_16_is_still_a_script(lsf):
     (lsf.site.folder / "wide.lsf").write_text("#BSUB -q short\r\necho wide\r\n", encoding="utf-16")
     assert lsf.output_of("wide.lsf", "") == "wide\n"

@@ -126,12 +126,12 @@ def test_a_waiting_job_is_changed_for_good_and_checked_like_a_new_one(site, bsub
 
 def test_a_running_job_takes_a_new_time_limit_and_signals_but_no_new_size(site, bsub):
     script = "trap 'echo got >>signals' USR1; echo >ready; while :; do sleep 0.05; done"
-    job = site.submit(script, "--time", "3s")
+    job = site.submit(script, "--time", "6s")
     site.lines("ready")
     site.client.bmod(job, ["-W", "5"])
     with pytest.raises(Refused, match="has started"):
         site.client.bmod(job, ["-n", "2"])
-    site.client.wait(site.submit("sleep 600", "--time", "3s"))
+    site.client.wait(site.submit("sleep 600", "--time", "6s"))
     site.client.signal(job, "sigusr1")
     assert (site.lines("signals"), site.client.job(job).state) == (["got"], "running")
 

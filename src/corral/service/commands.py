@@ -18,11 +18,11 @@ def runs_command(job: Job, task: Task) -> bool:
     return not job.spec.lead_only or (task.key.role, task.key.index) == (job.spec.roles[0].name, 0)
 
 
-def as_launched(job: Job, task: Task, script: str | None, tools: str | None) -> tuple[Role, dict[str, str]]:
+def as_launched(job: Job, task: Task, script: str | None, tools: str | None, home: str) -> tuple[Role, dict[str, str]]:
     """The role with its final command and paths, and the files that this needs. `tools` is a folder for the PATH."""
     role = job.spec.role(task.key.role)
-    if role.input or role.output or role.errors:
-        role = _with_paths(role, job.id)
+    if role.workdir or role.input or role.output or role.errors:
+        role = _with_paths(role, job.id, home)
     if not runs_command(job, task):
         return replace(role, command=_IDLE, script=None, input=None, output=None, errors=None), {}
     if not (role.interpreter or role.before or role.login_shell):
@@ -39,11 +39,15 @@ def as_launched(job: Job, task: Task, script: str | None, tools: str | None) -> 
     return replace(role, command=command, script=None), files
 
 
-def _with_paths(role: Role, job: JobId) -> Role:
+def _with_paths(role: Role, job: JobId, home: str) -> Role:
+    def at_home(text: str) -> str:
+        return home + text[1:] if text.partition("/")[0] == "~" else text
+
     def path(text: str) -> str:
-        return _PLACEHOLDER.sub(lambda mark: str(job.number if mark[0] == "%J" else job.element or 0), text)
+        return _PLACEHOLDER.sub(lambda mark: str(job.number if mark[0] == "%J" else job.element or 0), at_home(text))
 
     def file(one: OutputFile | None) -> OutputFile | None:
         return replace(one, path=path(one.path)) if one else None
 
+    role = replace(role, workdir=at_home(role.workdir)) if role.workdir else role
     return replace(role, input=role.input and path(role.input), output=file(role.output), errors=file(role.errors))

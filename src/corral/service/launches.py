@@ -45,6 +45,7 @@ class Launches:
             raise Refusal(f"the secret {missing[0]} has been removed")
 
         tools = TOOLS if "lsf" in spec.variables else None  # for blaunch
+        home = origin.environment.get("HOME") or os.path.expanduser("~")
         shared_files = formats.job_files(job)
         hosts = shared_files.get("LSB_DJOB_HOSTFILE", "")
         if parallel := hosts.count("\n") > 1:
@@ -64,7 +65,7 @@ class Launches:
             env |= environment.of_task(task)
             script = None if role.script is None else spec.reveal(role.script, values)
             login, path = _login(job, role, stored, values), self._logs.path(task.key)
-            role, files = commands.as_launched(job, task, script, tools)
+            role, files = commands.as_launched(job, task, script, tools, home)
             keep = _keep(job, task)
             return TaskLaunch(
                 task.key, task.placement, role.command, role.script, env, path, role, login, keep, files | shared_files

@@ -33,7 +33,7 @@ def explain(
         return Reason("dependency", f"after {others}", f"It waits for {others} to succeed.")
     if job.retry_at and job.retry_at == job.spec.not_before:
         pause = round_duration(job.retry_at - now)
-        return Reason("start_time", f"not for {pause}", f"It was asked to start no sooner than in {pause}.")
+        return Reason("start_time", f"not for {pause}", f"Its start time is {pause} away.")
     if job.retry_at:
         pause = round_duration(job.retry_at - now)
         brief = "a fault of the platform" if job.attempts[-1].excused else "keeps failing"

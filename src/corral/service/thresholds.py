@@ -52,9 +52,14 @@ class ThresholdWatch:
         await asyncio.gather(*(self._watch(node, thresholds) for node, thresholds in watched.items()))
 
     async def _watch(self, node: str, thresholds: Thresholds) -> None:
+        warned = False
         while True:
             pressure = await asyncio.to_thread(self.backend.pressure, node, thresholds.disk)
-            overloaded = node in self.site.overloads or any(job.overload for job in self._jobs(node))
+            if thresholds.disk_free and pressure.disk_free is None and not warned:
+                warned = True
+                log.warning("The threshold of node %s has no effect: %s cannot be measured", node, thresholds.disk)
+            suspended = (job.overload or "" for job in self._jobs(node))  # a job may have other nodes too
+            overloaded = node in self.site.overloads or any(why.startswith(f"on node {node},") for why in suspended)
             if (verdict := judge(thresholds, pressure, overloaded)).reason or overloaded:
                 with suppress(StorageFailure):
                     await self.control.call(partial(self._act, node, verdict))

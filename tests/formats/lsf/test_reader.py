@@ -107,7 +107,7 @@ def test_bsub_wants_nothing_after_a_bad_option():
 
 def test_a_commands_words_are_joined_for_the_shell():
     read = read_bsub(["-K", "echo", "-n", "$A  b", ">", "x" * 99], None, Surroundings())
-    assert read.spec.roles[0].script == f"echo -n $A  b > {'x' * 99}\n"
+    assert read.spec.roles[0].script == f'echo -n "$A  b" > {"x" * 99}\n'
     assert (read.waits, read.named_queue, read.text, read.script_name) == (True, False, None, None)
     assert read.spec.name == f"echo -n $A b > {'x' * 42}..."
 
@@ -116,14 +116,15 @@ def test_a_commands_words_are_joined_for_the_shell():
     ("content", "is_script"),
     [
         (b"#BSUB -x\nwork\n", True),
-        (b"#!/bin/bash\nwork\n", True),
+        (b"#!/bin/bash\nwork\n", False),
+        (b"\xef\xbb\xbf#!/bin/bash\nwork\n", True),
         (b"#!/bin/python\n1\n", False),
         (b"\x7fELF\0", False),
     ],
 )
 def test_a_named_file_is_a_script_only_if_it_plainly_is_one(bsub, content, is_script):
     read = bsub("./a", content)
-    assert read.spec.roles[0].script == (content.decode() if is_script else "./a\n")
+    assert read.spec.roles[0].script == (content.decode("utf-8-sig") if is_script else "./a\n")
     assert (read.script_name, read.spec.name) == ("./a" if is_script else None, "./a")
 
 

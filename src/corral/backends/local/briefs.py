@@ -115,7 +115,9 @@ class Briefs:
 
 def _copies(role: Role, folder: str, job: JobId) -> list[messages.Copy]:
     name = f"{job.number}" + f".{job.element}" * (job.element is not None)
-    files = ((role.output, "out", [STDOUT] if role.errors else [STDOUT, STDERR]), (role.errors, "err", [STDERR]))
+    together = role.output and role.errors and role.output.path == role.errors.path and role.errors.path[-1] != "/"
+    errors = None if together else role.errors
+    files = ((role.output, "out", [STDOUT] if errors else [STDOUT, STDERR]), (errors, "err", [STDERR]))
     return [
         messages.Copy(
             path=os.path.join(folder, file.path), in_folder=f"{name}.{ending}", append=file.append, streams=streams

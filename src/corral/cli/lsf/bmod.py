@@ -7,9 +7,10 @@ from corral.client import Refused
 
 
 def bmod(words: list[str]) -> int:
-    """bmod OPTIONS ID | "ID[INDICES]"
+    """bmod OPTIONS ID
 
     The options are bsub's. Of a job that has started, only -J, -P, -g and -W can be changed.
+    An array is changed as a whole.
     """
     if len(words) < 2 or words[-1].startswith("-"):
         raise Refused("bmod needs options, and then a job ID. Job not modified.")
@@ -22,7 +23,7 @@ def bmod(words: list[str]) -> int:
         try:
             changed = client.bmod(ref, words[:-1])
         except Refused as refusal:
-            say(f"{refusal} Job not modified.")
+            say(f"{str(refusal).rstrip('.')}. Job not modified.")
             code = FAILED
             continue
         for warning in changed.warnings:

@@ -88,10 +88,18 @@ def _submitted(row: Row) -> str:
         {
             "Dependency Condition": fields.dependency(row),
             "Specified Start Time": begin and long_time(begin),
+            "Requested Resources": _resources(row),
             "Requested GPU": role.gpus and f"num={role.gpus}",
         }
     )
     return f"{long_time(job.submitted_at)}: {', '.join(facts)};"
+
+
+def _resources(row: Row) -> str:
+    """As they were understood: memory is for each host, with its unit."""
+    role = row.detail.roles[0]
+    span = [f"span[ptile={role.cpus}]"] * (row.job.task_count > 1)
+    return " ".join([f"rusage[mem={role.memory_mb}MB]"] * bool(role.memory_mb) + span)
 
 
 def _started(row: Row, verb: str = "Started") -> str:
@@ -112,7 +120,7 @@ def _change(row: Row, before: str, stat: str, at: float) -> str:
         "RUN": "Running",
         "PSUSP": "Suspended by the user or administrator while pending",
         "USUSP": "Suspended: Job was suspended by the user while running",
-        "SSUSP": "Suspended: Host load exceeded threshold",
+        "SSUSP": "Suspended: Host load or disk exceeded threshold",
     }[stat]
 
 
@@ -137,8 +145,9 @@ def _forecast(row: Row) -> list[str]:
 def _diagnosis(row: Row) -> list[str]:
     if not (found := row.job.diagnosis):
         return []
+    advice = found.advice.replace("--time", "-W").replace("--memory", "-M").replace("--gpus", "-gpu")
     way_in = row.job.hold and f"It is kept for debugging. To get in: corral exec -it '{row.ref}'"
-    return ["", " DIAGNOSIS:", *(f" {line}" for line in (found.message, found.evidence, found.advice, way_in) if line)]
+    return ["", " DIAGNOSIS:", *(f" {line}" for line in (found.message, found.evidence, advice, way_in) if line)]
 
 
 def _limits(row: Row) -> list[str]:

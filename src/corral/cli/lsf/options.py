@@ -2,6 +2,9 @@
 
 from corral.client import Refused
 
+# LSF's own, which would otherwise read as joined letters: -gpu as the group "pu".
+_OTHER_WORDS = "aff app aps data gpu hms hostfile mig plan prio psum rusage sla ss stat sum uname"
+
 
 def parse(command: str, words: list[str], flags: str, valued: str = "") -> tuple[dict[str, str], list[str]]:
     """The options without their dash, and the other words. `flags` and `valued` are names with spaces between."""
@@ -14,8 +17,9 @@ def parse(command: str, words: list[str], flags: str, valued: str = "") -> tuple
             operands += rest
         elif word == "-" or not word.startswith("-"):
             operands.append(word)
+        elif (left := word[1:]) in _OTHER_WORDS.split() and left not in plain:
+            raise Refused(f"{command}: Corral does not support the option {word}. See: {command} -h")
         else:
-            left = word[1:]
             while left:
                 name = left if left in plain or left in with_value else left[0]
                 left = left[len(name) :]

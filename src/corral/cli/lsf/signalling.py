@@ -95,6 +95,8 @@ def _fitting(client: Client, options: dict[str, str], verb: Verb | None) -> list
 def _fault(row: Row, verb: Verb | None) -> str | None:
     if row.stat in FINISHED:
         return "Job has already finished"
+    if verb == "resume" and not row.job.array and row.stat not in ("PSUSP", "USUSP"):
+        return "Job was suspended by the system, which resumes it" if row.stat == "SSUSP" else "Job is not suspended"
     return "Job has not started yet" if verb is None and row.stat in WAITING else None
 
 

@@ -1,8 +1,10 @@
 """From an LSF script, or the arguments of bsub or bmod, to a `JobSpec`."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from corral.documents import Problem, Unreadable, decode, in_order
 from corral.formats.lsf.applying import INTERACTIVE, applied
@@ -56,13 +58,13 @@ def read_bsub(arguments: Sequence[str], script: bytes | None, surroundings: Surr
     try:
         if not command and (script or not notes.errors):
             text = decode(script or b"")
-        elif name and script and _is_script(script):
+        elif name and script and _is_spooled(script, name):
             text = decode(script)
     except Unreadable as fault:
         notes.errors += fault.problems
     if text is not None:
         options = directives(text, notes) + options
-    spec = _job(" ".join(command) + "\n" if text is None else text, text is not None, options, surroundings, notes)
+    spec = _job(_shell_line(command) + "\n" if text is None else text, text is not None, options, surroundings, notes)
     named = {option.name: option for option in options}
     if "-K" in named and spec.interactive:
         notes.error(named["-K"].line, "-K does not go with -I, which waits for the job anyway.")
@@ -114,13 +116,27 @@ def _wanted(command: Sequence[str]) -> str | None:
     return command[0] if len(command) == 1 and command[0] != STANDARD_INPUT and _PATH.fullmatch(command[0]) else None
 
 
-def _is_script(content: bytes) -> bool:
+def _shell_line(command: Sequence[str]) -> str:
+    """As in LSF, a later word with a space stays one word, and its variables are expanded as the job runs."""
+    words = list(command[:1])
+    for before, word in pairwise(command):
+        if re.fullmatch(r"\S+|'[^']*'", word):  # also one that its author has quoted for the job's shell
+            words.append(word)
+        elif re.search(r'["\\]', word) or re.fullmatch(r"-[a-z]*c", before):  # a program's own script
+            words.append(shlex.quote(word))
+        else:
+            words.append(f'"{word}"')
+    return " ".join(words)
+
+
+def _is_spooled(content: bytes, name: str) -> bool:
     """A file that cannot be spooled, such as a program, can still be run, unless its options would be lost."""
     try:
         text = decode(content)
     except Unreadable:
         return b"\0" not in content and has_directives(content.decode(errors="replace"))
-    return has_directives(text) or is_shell_script(text)
+    runs_in_place = "/" in name and text.encode() == content  # so that it finds its own folder
+    return has_directives(text) or (is_shell_script(text) and not runs_in_place)
 
 
 def _refuse_faults(notes: Notes, script_name: str | None) -> None:

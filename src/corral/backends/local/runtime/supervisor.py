@@ -99,6 +99,8 @@ class Supervisor:
         except OSError as error:
             raise NotStarted(f"{error.filename or 'it could not be set up'}: {error.strerror}") from None
         try:
+            if self._streams.copies.are_one and not self._task["container"] and files[1] != files[2]:
+                os.dup2(files[1], files[2], inheritable=False)  # only one pipe keeps their order
             if self._task["input"] and 0 not in files:
                 files[0] = task_files.open_input(self._task["input"])
             self._command, self._children = self._place.start(files), True

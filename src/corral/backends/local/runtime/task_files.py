@@ -42,6 +42,11 @@ class Copies:
         self._complain = complain
         self._files: list[tuple[int, Copy]] = []
 
+    @property
+    def are_one(self) -> bool:
+        """Whether both streams go to the same file."""
+        return any(len(copy["streams"]) > 1 for _, copy in self._files)
+
     def open(self, copies: list[Copy], umask: int) -> None:
         own_umask = os.umask(umask)
         for copy in copies:
