@@ -162,3 +162,8 @@ def test_a_submit_loads_no_heavy_module(site):
     loaded = {line.rpartition("|")[2].strip() for line in report.partition("| corral\n")[2].splitlines()}
     assert "corral.client" in loaded
     assert not loaded & {"typing", "dataclasses", "http.client", "subprocess", "pydantic", "rich", "corral.model"}
+
+
+def test_a_client_that_is_newer_than_its_server_is_told_to_restart_it(site):
+    with pytest.raises(Refused, match="corral server restart"):
+        site.client.submit(["true"], from_a_later_release=True)

@@ -20,7 +20,7 @@ dist.destroy_process_group()
 
 def test_a_failed_job_stays_with_its_gpus_files_and_daemons_until_it_is_stopped(site):
     script = "echo kept >$CORRAL_SCRATCH/x; echo $CORRAL_SCRATCH >where; sleep 600 & echo $! >pid; printf oops; exit 3"
-    done = site.run("run", "--debug", "--gpus", "3", "--", "sh", "-c", script)
+    done = site.run("run", "--debug", "--gpus", "3", "--disk", "1Gi", "--", "sh", "-c", script)
     job = site.client.jobs()[-1]
     assert (done.returncode, job.state, job.exit_code, job.ended) == (3, "debugging", 3, False)
     assert f"corral exec -it {job.ref}" in done.stderr.splitlines()[-2]
@@ -49,7 +49,9 @@ def test_a_pytorch_job_fails_is_entered_by_ssh_mended_and_run_again_in_place(sit
     need("ssh")
     site.write("train.py", TRAIN)
     job = site.client.wait(
-        site.out("submit", "--debug", "--", sys.executable, "-m", "torch.distributed.run", "train.py").strip()
+        site.out(
+            "submit", "--debug", "--disk=1Gi", "--", sys.executable, "-m", "torch.distributed.run", "train.py"
+        ).strip()
     )
     assert (job.state, job.diagnosis.code) == ("debugging", "user_error")
     assert "shapes cannot be multiplied" in job.diagnosis.evidence

@@ -100,6 +100,9 @@ class Connection:
             error = self._json(response)
         if not isinstance(error, dict) or "message" not in error:
             return self._stranger(f"HTTP status {response.status}")
+        if "Extra inputs are not permitted" in str(error["message"]) and response.status == 422:
+            hint = "If the server is older than this client, restart it: corral server restart"
+            return Refused(f"{error['message']}\n{hint}")
         return {404: NotFound, 500: CorralError}.get(response.status, Refused)(error["message"])
 
     def _json(self, response: http.Response) -> Any:

@@ -15,6 +15,7 @@ _TASK_PREFIXES = (
     "PET_",
     "LSB_",
     "CORRAL_SCRIPT",
+    "CORRAL_SCRATCH",
     "OMPI_MCA_orte_default_hostfile",
 )
 _RESERVED = re.compile(
@@ -33,7 +34,7 @@ def inherited(environment: Mapping[str, str], wanted: Inheritance) -> dict[str, 
     if wanted.only is not None or wanted.without:
         names = set(kept if wanted.only is None else wanted.only).difference(wanted.without)
         kept = {name: value for name, value in kept.items() if name in names}
-    if stale and kept.get("TMPDIR", "").startswith((kept.get("CORRAL_SCRATCH") or "/proc/", "/proc/")):
+    if stale and kept.get("TMPDIR", "").startswith((environment.get("CORRAL_SCRATCH") or "/proc/", "/proc/")):
         del kept["TMPDIR"]  # it goes when the submitting job ends
     return {"PYTHONUNBUFFERED": "1"} | kept  # Python would otherwise hold its output back from the log
 

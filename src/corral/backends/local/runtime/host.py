@@ -8,7 +8,7 @@ import resource
 import signal
 from contextlib import suppress
 
-from corral.backends.local.runtime import cgroups, tree
+from corral.backends.local.runtime import cgroups, leftovers, tree
 from corral.backends.local.runtime.spawn import NotStarted, spawn
 
 TYPE_CHECKING = False
@@ -27,7 +27,8 @@ class Host:
     def prepare(self) -> None:
         task, scratch = self._task, self._task["scratch"]
         tree.adopt_orphans()
-        self._env["CORRAL_SCRATCH"] = scratch
+        if leftovers.has_scratch(task):
+            self._env["CORRAL_SCRATCH"] = scratch
         if task["disk"]:
             is_long = len(os.fsencode(scratch)) > _LONGEST_TMPDIR
             self._env["TMPDIR"] = f"/proc/{os.getpid()}/fd/{os.open(scratch, os.O_PATH)}" if is_long else scratch

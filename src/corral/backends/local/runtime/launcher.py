@@ -91,7 +91,8 @@ def _become_supervisor(gang: Gang, task: Task, listener: socket.socket, barrier:
         for standard in (0, 1, 2):  # whoever reads the server's output must not wait for the tasks too
             os.dup2(null, standard)
         os.close(null)
-        Supervisor(gang, task, listener, barrier).run()
+        supervisor = Supervisor(gang, task, listener, barrier)  # named, so that nothing is torn down before the exit
+        supervisor.run()
     except BaseException:
         import traceback
 

@@ -1,5 +1,7 @@
 """Removing what a task leaves behind. Its supervisor does that, or else the server, once the supervisor is lost."""
 
+from __future__ import annotations
+
 import json
 import os
 from contextlib import suppress
@@ -7,7 +9,15 @@ from contextlib import suppress
 from corral.backends.local.runtime import cgroups
 from corral.backends.local.runtime.spawn import spawn
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from corral.backends.local.runtime.messages import Task
+
 CONTAINER_FILES = ".container"  # the ending of a folder beside the scratch folder
+
+
+def has_scratch(task: Task) -> bool:
+    return bool(task["disk"] or task["container"] or task["files"])
 
 
 def remove_container(scratch: str) -> None:

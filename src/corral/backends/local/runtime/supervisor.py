@@ -73,7 +73,8 @@ class Supervisor:
             self._wait_and_handle()
         if self._task["container"]:
             leftovers.remove_container(self._task["scratch"])
-        leftovers.remove_folders(self._task["scratch"], self._task["cgroup"])
+        if leftovers.has_scratch(self._task) or self._task["cgroup"]:
+            leftovers.remove_folders(self._task["scratch"], self._task["cgroup"])
         self._report("ended", time.time())
         self._reports.wait_until_recorded()
 
@@ -88,7 +89,8 @@ class Supervisor:
 
     def _start(self) -> None:
         try:
-            os.mkdir(self._task["scratch"])
+            if leftovers.has_scratch(self._task):
+                os.mkdir(self._task["scratch"])
             task_files.write_given(self._task)
             self._streams.copies.open(self._task["copies"], self._gang["umask"])
             self._place.prepare()
