@@ -1,14 +1,17 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from corral.model import lifecycle
+from corral.model.belongings import Message
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.job import JobId
 from corral.model.spec import JobSpec, Origin, Role
+from corral.store import edits
 from corral.store.database import open_database
 from corral.store.reader import Reader
 from corral.store.tables import metadata
@@ -82,3 +85,15 @@ def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
     with pytest.raises(Refusal, match="file is not a database"):
         open_database(path)
     assert path.read_text() == "notes\n" * 1000
+
+
+def test_a_message_that_is_dropped_while_it_is_being_sent_stays_dropped(tmp_path):
+    engine = open_database(tmp_path / "db")
+    writer, message = Writer(engine), Message("1", "ada", "7", "ada@lab.test", "title", "body", 0, 0)
+    left = []
+    for tries, done in ((0, False), (1, False), (1, True), (2, False)):
+        writer.commit(Changes([], [], {}, 0, edits=[edits.of_message(replace(message, tries=tries), done)]))
+        left.append([one.tries for one in Reader(engine).next_messages()])
+    writer.close()
+    engine.dispose()
+    assert left == [[0], [1], [], []]

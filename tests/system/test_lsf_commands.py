@@ -199,12 +199,12 @@ def test_an_arrays_elements_are_rows_before_they_start(lsf):
 
 
 def test_bkill_takes_the_latest_that_fits_or_with_0_all(lsf):
-    first, second, other = (lsf.submit(f"-J {name} sleep 600") for name in ("twin", "twin", "other"))
-    assert lsf.out("bkill -J twin") == f"Job <{second}> is being terminated\n"
+    first, second, other = (lsf.submit(f"-J {name} sleep 600") for name in ("double", "double", "other"))
+    assert lsf.out("bkill -J double") == f"Job <{second}> is being terminated\n"
     lsf.reaches(second, "EXIT")
     assert lsf.refused(f"bkill {second}") == f"Job <{second}>: Job has already finished"
     assert lsf.refused("bkill 999999") == "Job <999999>: No matching job found"
-    assert lsf.refused(f"bkill {first} twin") == "twin: Illegal job ID."
+    assert lsf.refused(f"bkill {first} double") == "double: Illegal job ID."
     assert re.findall(r"\d+", lsf.out("bkill 0")) == [first, other]
     lsf.reaches("")
     assert lsf.refused("bkill 0") == "No unfinished job found"

@@ -15,6 +15,7 @@ class Edit:
     table: Table
     key: Mapping[str, str]
     values: Mapping[str, object] | None = field(repr=False)
+    only_replaces: bool = False  # a row that has gone meanwhile stays gone
 
 
 def of_secret(user: str, name: str, secret: Secret | None) -> Edit:
@@ -29,4 +30,4 @@ def of_subscription(user: str, subscription: Subscription | None) -> Edit:
 
 def of_message(message: Message, done: bool = False) -> Edit:
     values = {"user": message.user, "address": message.to, "due_at": message.due_at, "record": records.dump(message)}
-    return Edit(outbox, {"id": message.id}, None if done else values)
+    return Edit(outbox, {"id": message.id}, None if done else values, only_replaces=message.tries > 0)

@@ -108,8 +108,8 @@ class Writer:
                     if parameters:
                         self._connection.execute(statement, parameters)
                 for edit in changes.edits:
-                    self._connection.execute(edit.table.delete().filter_by(**edit.key))
-                    if edit.values:
+                    found = self._connection.execute(edit.table.delete().filter_by(**edit.key)).rowcount
+                    if edit.values and (found or not edit.only_replaces):
                         self._connection.execute(edit.table.insert(), {**edit.key, **edit.values})
         except DBAPIError as error:
             self._connection.connection.rollback()  # a failed COMMIT can leave the transaction open
