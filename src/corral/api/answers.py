@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import create_model
+from pydantic import ValidationError, create_model
 from starlette.exceptions import HTTPException
 
 from corral.model.errors import Conflict, Forbidden, NotFound, Refusal, StorageFailure
@@ -39,6 +39,11 @@ def schema_of(kind: Any) -> Any:
     return functools.reduce(operator.or_, parts) if origin is types.UnionType else origin[parts]
 
 
+def list_faults(fault: RequestValidationError | ValidationError) -> str:
+    """Without the values, which may be secret."""
+    return "\n".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in fault.errors()[:20])
+
+
 def answer_errors(app: FastAPI) -> None:
     for kind in (Refusal, StorageFailure, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_answer)
@@ -56,9 +61,8 @@ async def _as_answer(request: Request, fault: Exception) -> Response:
             return error(400, "refused", str(fault))
         case StorageFailure():
             return error(507, "storage_failure", str(fault))
-        case RequestValidationError():  # without the values, which may be secret
-            faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in fault.errors()[:20])
-            return error(422, "invalid_request", "\n".join(faults))
+        case RequestValidationError():
+            return error(422, "invalid_request", list_faults(fault))
         case HTTPException():
             return error(fault.status_code, "invalid_request", f"{fault.detail}.", fault.headers)
     return error(500, "internal", f"The server failed with {type(fault).__name__}. Its log has the details.")

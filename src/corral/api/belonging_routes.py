@@ -10,13 +10,12 @@ from corral.api.bodies import NotificationsBody, SecretBody
 from corral.api.gate import Owner
 from corral.model.belongings import Message, Secret
 from corral.service.belongings import BelongingsService
-from corral.service.callers import Caller
 from corral.wire import replies
 
 
 def add_belonging_routes(router: APIRouter, service: BelongingsService, owner: Owner) -> None:
     a_secret, settings = schema_of(replies.Secret), schema_of(replies.Notifications)
-    caller = Caller(owner.name, admin=True)
+    caller = owner.caller
 
     @router.get("/secrets", response_model=schema_of(list[replies.Secret]))
     async def list_secrets() -> Response:

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from corral.api.answers import error
+from corral.service.callers import Caller
 
 MAX_BODY_BYTES = 16 * 2**20
 _UNIX_PEER = "unix-uid"  # in place of a client's address, where no TCP peer can put it
@@ -26,6 +27,10 @@ class Owner:
     uid: int
     folder: str
     token: str = field(repr=False)
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.name, admin=True)
 
 
 class PeerProtocol(H11Protocol):

@@ -12,7 +12,6 @@ from corral.api.bodies import CommandBody, HoldBody, OutputBody, SubmitBody
 from corral.api.gate import Owner
 from corral.model.events import Command, Resume, Stop, Suspend
 from corral.model.job import State
-from corral.service.callers import Caller
 from corral.service.jobs import JobService
 from corral.service.output import OutputService, Piece, Selection
 from corral.wire import frames, replies
@@ -28,7 +27,7 @@ def _streams(media_type: str) -> dict[str, Any]:
 
 
 def add_job_routes(router: APIRouter, service: JobService, owner: Owner) -> None:
-    a_job, caller = schema_of(replies.Job), Caller(owner.name, admin=True)
+    a_job, caller = schema_of(replies.Job), owner.caller
 
     @router.post("/jobs", status_code=201, response_model=schema_of(replies.Submitted))
     async def submit(

@@ -14,7 +14,6 @@ from corral.api.bodies import Body, Cells, FileBody, Offset, OriginBody
 from corral.api.gate import Owner
 from corral.api.job_routes import JobRef
 from corral.service.admission import Submission
-from corral.service.callers import Caller
 from corral.service.services import Services
 from corral.wire import replies
 
@@ -38,7 +37,7 @@ class SignalBody(Body):
 
 
 def add_lsf_routes(router: APIRouter, services: Services, owner: Owner) -> None:
-    caller, jobs = Caller(owner.name, admin=True), services.jobs
+    caller, jobs = owner.caller, services.jobs
 
     @router.post("/lsf/bsub", response_model=schema_of(replies.LsfSubmitted))
     async def bsub(body: BsubBody, idempotency_key: Annotated[str | None, Header(max_length=255)] = None) -> Response:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import Field, ValidationError
 
+from corral.api.answers import list_faults
 from corral.api.bodies import Body, Count
 from corral.api.gate import Owner
 from corral.api.peer import MAX_SIDE, Peer
@@ -49,7 +50,7 @@ class ToCommand(Body):
 
 
 def add_stream_route(router: APIRouter, access: AccessService, open_ssh: OpenSsh, owner: Owner) -> None:
-    caller = Caller(owner.name, admin=True)
+    caller = owner.caller
 
     async def connect(peer: Peer, job: str, request: dict[str, Any]) -> None:
         match request.pop("to", None):
@@ -95,8 +96,7 @@ def _explain(fault: Exception) -> tuple[str, str]:
             return _CODES.get(type(fault), "refused"), str(fault)
         case Malformed():
             return "invalid_request", f"The stream is malformed: {fault}."
-        case ValidationError():  # without the values, which may be secret
-            faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in fault.errors()[:20])
-            return "invalid_request", "\n".join(faults)
+        case ValidationError():
+            return "invalid_request", list_faults(fault)
     log.error("A stream has failed", exc_info=fault)
     return "internal", f"The server failed with {type(fault).__name__}. Its log has the details."

@@ -9,11 +9,11 @@ from typing import Literal, Self
 
 from corral.backends.local.link import Link
 from corral.backends.local.runtime import messages
+from corral.backends.local.runtime.streams import open_terminal
 from corral.model.access import Chunk, Visit, Window
 from corral.model.errors import Conflict
 
 PIECE = 256 * 1024
-IUTF8 = 0o40000  # backspace takes a whole character
 Stream = Literal["stdout", "stderr"]
 
 
@@ -47,12 +47,8 @@ class Visitor:
         return self
 
     def _open_terminal(self, window: Window) -> int:
-        ours, theirs = os.openpty()
+        ours, theirs = open_terminal(window)
         self._input, self._outputs = self._fds.add(ours), {ours: "stdout"}
-        self.resize(window)
-        modes = termios.tcgetattr(theirs)
-        modes[0] |= IUTF8
-        termios.tcsetattr(theirs, termios.TCSANOW, modes)
         return theirs
 
     def _open_pipe(self, stream: Stream | None) -> int:

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
+def open_terminal(window: tuple[int, int]) -> tuple[int, int]:
+    """Our end, and the program's."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(ours, window)
+    modes = termios.tcgetattr(theirs)
+    modes[0] |= 0o40000  # IUTF8: backspace takes a whole character
+    termios.tcsetattr(theirs, termios.TCSANOW, modes)
+    return ours, theirs
+
+
 class Streams:
     def __init__(self, log: LogWriter, poll: select.epoll, terminal: bool) -> None:
         self._log, self._poll = log, poll
@@ -28,11 +38,7 @@ class Streams:
     ) -> dict[int, int]:
         """Returns the command's ends, by the numbers that it knows them as."""
         if window:
-            ours, theirs = os.openpty()
-            termios.tcsetwinsize(ours, window)
-            modes = termios.tcgetattr(theirs)
-            modes[0] |= 0o40000  # IUTF8: backspace takes a whole character
-            termios.tcsetattr(theirs, termios.TCSANOW, modes)
+            ours, theirs = open_terminal(window)
             self.outputs = {ours: STDOUT}
             self.input = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, 3)
             files = dict.fromkeys((0, 1, 2), theirs)
