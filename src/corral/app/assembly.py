@@ -23,7 +23,7 @@ from corral.service.cluster import ClusterService
 from corral.service.control import Control
 from corral.service.credentials import CredentialService
 from corral.service.directory import Directory
-from corral.service.entitlements import Entitlements, queue_named
+from corral.service.entitlements import Entitlements
 from corral.service.explanations import Explanations
 from corral.service.holdings import Holdings
 from corral.service.inquests import Inquests
@@ -85,7 +85,7 @@ def assemble(
     credentials = CredentialService(
         roster, registrar, passwords, settings.limits, owner.token, owner.uid, owner.machine_wide
     )
-    directory = Directory(reader, ledger, lambda name: queue_named(site, name))
+    directory = Directory(reader, ledger, site.queue_named)
     admission = Admission(site, backend, directory, reader, addresses, provisions)
     explanations = Explanations(control, site, directory)
     jobs = JobService(control, directory, admission, explanations, site, backend, reader, roster, notices)

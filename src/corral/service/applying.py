@@ -23,7 +23,6 @@ from corral.model.volumes import Volume
 from corral.service import revisions, rights
 from corral.service.admission import MAX_JOBS, Admitted, Submission
 from corral.service.callers import Caller
-from corral.service.entitlements import queue_named
 from corral.service.jobs import JobService
 from corral.service.objects import Objects
 from corral.service.volume_use import VolumeService
@@ -84,7 +83,7 @@ def read_manifests(
                 faults.append(f"{file.name}: this is a {reading.format} job, and no manifest. Use: corral submit")
                 break
             stated = identity.namespace
-            if stated and namespace and queue_named(site, stated) != queue_named(site, namespace):
+            if stated and namespace and site.queue_named(stated) != site.queue_named(namespace):
                 faults.append(
                     f"{file.name}: {_title(identity)} is in the namespace {quoted(stated)}, and -n says "
                     f"{quoted(namespace)}. Leave out one of the two."
@@ -219,9 +218,7 @@ class Applying:
             return False
         if (text := self.jobs.reader.origin(job.id.number).file_text or "") not in plan.sources:
             plan.sources[text] = formats.read_jobs(text).jobs
-        earlier = (
-            one for one in plan.sources[text] if queue_named(self.jobs.site, one.queue or job.queue) == job.queue
-        )
+        earlier = (one for one in plan.sources[text] if self.jobs.site.queue_named(one.queue or job.queue) == job.queue)
         return any(revisions.same_work(one, spec) for one in earlier)
 
     def _admit(self, spec: JobSpec, origin: Origin) -> tuple[list[Admitted], list[str]]:

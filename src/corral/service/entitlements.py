@@ -8,13 +8,7 @@ from corral.model.errors import NotFound, Refusal, did_you_mean, quoted
 from corral.model.people import GROUP, includes
 from corral.service.callers import Caller
 from corral.service.cluster import ClusterService
-from corral.service.site import Site
 from corral.service.volume_use import VolumeService
-
-
-def queue_named(site: Site, name: str) -> str:
-    """OpenPAI's clients say "default", whatever the site calls that queue."""
-    return site.queue(None).name if name == "default" and name not in site.queues else name
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +29,7 @@ class Entitlements:
     def check_queues(self, names: Collection[str], groups: Collection[str] = ()) -> None:
         """That one in these groups can be given these queues, and no others that have members."""
         site = self.cluster.site
-        wanted = {site.queue(queue_named(site, name)).name for name in names}
+        wanted = {site.queue(site.queue_named(name)).name for name in names}
         for queue in site.queues.values():
             by = [group for group in groups if includes(queue.members or (), "", [group])]
             if by and queue.name not in wanted:
@@ -54,7 +48,7 @@ class Entitlements:
         caller.must_be_admin("change who may use a queue")
         site = self.cluster.site
         async with self._turn:
-            wanted = {queue_named(site, name) for name in names}
+            wanted = {site.queue_named(name) for name in names}
             for queue in list(site.queues.values()):
                 if (members := queue.members) is None:
                     continue

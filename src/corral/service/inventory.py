@@ -18,7 +18,6 @@ from corral.service.callers import Caller
 from corral.service.cluster import NodeUse, QueueUse
 from corral.service.directory import RECENT
 from corral.service.discretion import shown_to
-from corral.service.entitlements import queue_named
 from corral.service.objects import Objects
 from corral.service.site import Site
 from corral.store.reader import JobFilter, Reader
@@ -66,7 +65,7 @@ class Inventory:
 
     def find(self, target: Target) -> list[Found]:
         """A name that is in several queues means that in the default one."""
-        queue = None if target.namespace is None else self._site.queue(queue_named(self._site, target.namespace)).name
+        queue = None if target.namespace is None else self._site.queue(self._site.queue_named(target.namespace)).name
         found = list(self._candidates(target, queue)) if (target.name or "").isprintable() else []
         if queue is None and not self._everywhere:
             found = [one for one in found if one.queue in (None, self.home) or one.user == self._caller.name]

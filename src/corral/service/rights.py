@@ -16,8 +16,7 @@ def may_submit(caller: Caller, queue: Queue) -> bool:
 
 def queue_for(caller: Caller, site: Site, name: str | None) -> Queue:
     """One who is no member of the default queue, but of a single other, gets that."""
-    # OpenPAI files say "default", whatever the site calls that queue.
-    name = None if name == "default" and name not in site.queues else name
+    name = None if site.means_default(name) else name
     if may_submit(caller, queue := site.queue(name)):
         return queue
     own = [one for one in site.queues.values() if may_submit(caller, one)]

@@ -45,6 +45,14 @@ class Site:
             raise NotFound(f"There is no queue {quoted(name)}.{hint} The queues are: {', '.join(queues)}.")
         return queues[name]
 
+    def means_default(self, name: str | None) -> bool:
+        """OpenPAI's files and Kubernetes' manifests say "default", whatever the site calls that queue."""
+        return name is None or (name == "default" and name not in self.queues)
+
+    def queue_named(self, name: str) -> str:
+        """The site's own name for it. There may be no such queue."""
+        return self.queue(None).name if self.means_default(name) else name
+
     def debug_hold(self, queue: str) -> float:
         """The longest that a failed job is kept there."""
         own = self.queues[queue].debug_hold if queue in self.queues else None

@@ -10,7 +10,6 @@ from corral.model.resources import NOTHING, Resources
 from corral.model.spec import DEFAULT_STORAGE
 from corral.model.volumes import Volume
 from corral.service.cluster import QueueUse
-from corral.service.entitlements import queue_named
 from corral.service.services import Services
 
 queue_route, storage_route = Routes("VirtualCluster"), Routes("Storage")
@@ -23,13 +22,13 @@ async def list_virtual_clusters(services: Serving) -> Response:
 
 @queue_route("GET", "/v1/virtual-clusters/{name}", "/v2/virtual-clusters/{name}")
 async def show_virtual_cluster(services: Serving, name: str) -> Response:
-    return answer(_virtual_cluster(services, services.cluster.queue(queue_named(services.cluster.site, name))))
+    return answer(_virtual_cluster(services, services.cluster.queue(services.cluster.site.queue_named(name))))
 
 
 @queue_route("GET", "/v2/virtual-clusters/{name}/sku-types")
 async def sku_types(services: Serving, name: str) -> Response:
     """None, as on an OpenPAI without HiveD: a task gets its resourcePerInstance."""
-    services.cluster.queue(queue_named(services.cluster.site, name))
+    services.cluster.queue(services.cluster.site.queue_named(name))
     return answer({})
 
 

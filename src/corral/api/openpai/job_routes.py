@@ -18,7 +18,6 @@ from corral.model.errors import NotFound, Refusal, quoted
 from corral.model.events import Resume, Stop
 from corral.model.job import State
 from corral.service.catalogue import Order, Search
-from corral.service.entitlements import queue_named
 from corral.service.services import Services
 
 V2 = "/v2/jobs/{job}"
@@ -59,7 +58,7 @@ class Listing(BaseModel):
         states = _choices("state", self.state, [*dict.fromkeys(STATES.values()), "UNKNOWN"])
         return Search(
             users=_parts(self.username) or None,
-            queues=[queue_named(services.cluster.site, name) for name in _parts(self.vc)] or None,
+            queues=[services.cluster.site.queue_named(name) for name in _parts(self.vc)] or None,
             states=[state for state, name in STATES.items() if name in states] if states else None,
             priorities={PRIORITIES[name] for name in _choices("jobPriority", self.priority, list(PRIORITIES))} or None,
             with_tags=_parts(self.with_tags) or None,
