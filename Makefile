@@ -38,5 +38,5 @@ $(VENV)/.demo: pyproject.toml | $(VENV)/pyvenv.cfg
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml requirements-dev.txt | $(VENV)/pyvenv.cfg
-	$(INSTALL) --editable . --requirement requirements-dev.txt
+	$(INSTALL) --editable ".[kubernetes]" --requirement requirements-dev.txt
 	@touch $@

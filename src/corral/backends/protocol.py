@@ -7,7 +7,7 @@ from typing import Protocol
 from corral.model.access import Channel, Visit, Window
 from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
-from corral.model.job import Placement, Task, TaskKey
+from corral.model.job import Job, Placement, Task, TaskKey
 from corral.model.pods import Container, Shelf
 from corral.model.spec import JobSpec, RegistryLogin, Role
 
@@ -20,6 +20,15 @@ class Exhausted(Exception):
 class Pressure:
     load: float  # over the last minute, for each CPU
     disk_free: int | None  # None if it cannot be told
+
+
+@dataclass(frozen=True, slots=True)
+class Hindrance:
+    """Why a task that is placed has not started, or why the backend starts none."""
+
+    code: str
+    brief: str  # a few words, for a list
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +46,7 @@ class Bind:
     """A volume, as a task gets it."""
 
     name: str
-    source: str
+    source: str  # a path of the machine. On Kubernetes, a claim's name and then any folder in it, as CLAIM/FOLDER
     target: str  # absolute, or relative to where the task starts
     read_only: bool
 
@@ -47,7 +56,7 @@ class Stock:
     """A pod's shelf, as a task gets it."""
 
     shelf: Shelf
-    source: str | None = None  # the path of a claim's volume, or on the node
+    source: str | None = None  # of a claim's volume, as in `Bind`, or a path on the node
     read_only: bool = False
     files: tuple[tuple[str, str, int], ...] = field(default=(), repr=False)  # path, content, mode
 
@@ -143,8 +152,11 @@ class Backend(Protocol):
     async def close(self) -> None:
         """Stop watching. Tasks go on."""
 
-    def assign(self, node: str, role: Role, leader: bool) -> Placement:
-        """Pick free devices and ports for a task, and hold them. Raises `Exhausted`."""
+    def follow_nodes(self, changed: Callable[[], None]) -> None:
+        """Once open, it calls this on the event loop whenever `nodes` has changed."""
+
+    def assign(self, node: str, role: Role, leader: bool, job: Job | None = None, index: int = 0) -> Placement:
+        """Pick free devices and ports for a task of the job, and hold them. Raises `Exhausted`."""
 
     def hold(self, placement: Placement) -> None: ...
 
@@ -154,6 +166,12 @@ class Backend(Protocol):
         """Start each task, unless its key has been started before."""
 
     def tell(self, key: TaskKey, order: Order, value: float | None = None) -> None: ...
+
+    def hindrance(self, key: TaskKey) -> Hindrance | None:
+        """What keeps a launched task from starting, as far as is known."""
+
+    def latest_end(self, key: TaskKey) -> float | None:
+        """When the task ends whatever it is told, if it must."""
 
     async def visit(self, key: TaskKey, visit: Visit) -> Channel:
         """Like the next two, it raises `Conflict` if the task has gone."""

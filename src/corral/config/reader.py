@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from corral.config.kubernetes import KubernetesSection
 from corral.config.presets import PRESETS
 from corral.config.queues import laid_over
 from corral.config.schema import (
@@ -51,13 +52,15 @@ def _refusal(problems: Iterable[Problem], file_name: str) -> Refusal:
 def _settings(report: Report) -> Settings:
     file = validate(report, ConfigFile)
     defaults = PRESETS[file.preset] if file.preset else Settings()
+    cluster = _cluster(report, file)
+    debug_hold = defaults.debug_hold if file.debug_hold is None else file.debug_hold
     return Settings(
         listen=file.listen or defaults.listen,
         nodes=defaults.nodes if file.nodes is None else _nodes(report, file.nodes),
         queues=_queues(report, file.queues, defaults.queues if file.preset else ()) if file.queues else defaults.queues,
         stop_grace=defaults.stop_grace if file.stop_grace is None else file.stop_grace,
         policy=Policy(file.policy or defaults.policy),
-        debug_hold=defaults.debug_hold if file.debug_hold is None else file.debug_hold,
+        debug_hold=min(debug_hold, cluster.max_idle) if cluster and cluster.is_tenant else debug_hold,
         platform_retries=defaults.platform_retries if file.platform_retries is None else file.platform_retries,
         diagnosis=tuple(_rule(report, ("diagnosis", at), rule) for at, rule in enumerate(file.diagnosis or ())),
         container_engine=file.container_engine,
@@ -76,7 +79,19 @@ def _settings(report: Report) -> Settings:
         storage=file.storage,
         limits=file.limits.limits(),
         openpai=file.openpai,
+        kubernetes=cluster,
     )
+
+
+def _cluster(report: Report, file: ConfigFile) -> KubernetesSection | None:
+    """Its section may stay in a file whose backend is local, so that one line switches."""
+    if file.backend != "kubernetes":
+        return None
+    if file.nodes is not None:
+        report.error(("nodes",), "With backend: kubernetes, the nodes are the cluster's. Take nodes out.")
+    if file.thresholds:
+        report.error(("thresholds",), "With backend: kubernetes, each kubelet watches its node. Take thresholds out.")
+    return file.kubernetes or KubernetesSection.model_construct()
 
 
 def _thresholds(report: Report, path: Path, section: ThresholdSection | None) -> Thresholds | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, GetPydanticSchema
 
+from corral.config.kubernetes import KubernetesSection
 from corral.config.oidc import OidcSection
 from corral.config.openpai import OpenPaiSection
 from corral.config.presets import PRESETS
@@ -50,12 +51,6 @@ def _is_ipv6(host: str) -> bool:
     except ValueError:
         return False
     return host.isprintable()
-
-
-def _parse_backend(text: str) -> str:
-    if text != "local":
-        raise Refusal(f'{quoted(text)} is not available. The only backend is "local".')
-    return text
 
 
 def _parse_node_memory(text: str) -> int:
@@ -217,7 +212,8 @@ class ConfigFile(Section):
     preset: Annotated[str | None, _one_of(PRESETS)] = None
     policy: Annotated[str | None, _one_of(list(Policy))] = None
     listen: Annotated[tuple[str, int] | None, scalar(_parse_address)] = None
-    backend: Annotated[str, scalar(_parse_backend)] = "local"
+    backend: Annotated[str, _one_of(["local", "kubernetes"])] = "local"
+    kubernetes: KubernetesSection | None = None
     nodes: list[NodeSection] | None = None
     queues: dict[str, QueueSection] | None = None
     stop_grace: Annotated[float | None, scalar(parse_duration)] = None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from corral.config.kubernetes import KubernetesSection
 from corral.config.oidc import OidcSection
 from corral.config.openpai import OpenPaiSection
 from corral.config.sharing import Limits, Tls
@@ -80,3 +81,4 @@ class Settings:
     storage: str | None = None  # the folder of volumes and uploads. None: in the home folder
     limits: Limits = field(default_factory=Limits)
     openpai: OpenPaiSection = field(default_factory=OpenPaiSection.model_construct)
+    kubernetes: KubernetesSection | None = None  # None: the local backend

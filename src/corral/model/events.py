@@ -46,6 +46,7 @@ class Alarm:
 class TaskStarted:
     at: float
     key: TaskKey
+    host: str | None = None  # as in `Task`
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,7 @@ class Cause(StrEnum):
     LOST = "lost"
     PREEMPTED = "preempted"
     DEPENDENCY = "dependency"
+    STALLED = "stalled"  # it was placed, and it or its gang did not come up in time. It waits again
 
 
 class JobId(NamedTuple):
@@ -125,6 +126,11 @@ class Task:
     kept: Exit | None = None  # how its command ended, in a debug job whose task stays beyond that
     time_used: float = 0.0  # of the job's deadline, when this run began
     rests_until: float | None = None  # it renews and keeps ending, so it pauses while its peers go on
+    host: str | None = None  # the node that the backend chose, where its placement names a whole cluster
+
+    @property
+    def node(self) -> str:
+        return self.host or self.placement.node
 
     @property
     def result(self) -> Exit | None:

@@ -154,7 +154,7 @@ def measured(job: Job, attempt: Attempt) -> Attempt:
     results = [task.result for task in job.tasks if task.result]
     return replace(
         attempt,
-        nodes=tuple(dict.fromkeys(task.placement.node for task in job.tasks)),
+        nodes=tuple(dict.fromkeys(task.node for task in job.tasks)),
         peak_memory=max((exit.peak_memory for exit in results if exit.peak_memory), default=None),
         peak_disk=max((exit.peak_disk for exit in results if exit.peak_disk), default=None),
     )
@@ -202,10 +202,11 @@ def _placed(job: Job, event: Placed) -> Step:
 def _task_started(job: Job, event: TaskStarted) -> Step:
     if (task := _live_task(job, event.key)) is None or task.started_at is not None:
         return job, []
+    task = replace(task, started_at=event.at, host=event.host)
     if not deadlines.span(job.spec):
-        return _with_task(job, replace(task, started_at=event.at)), []
+        return _with_task(job, task), []
     # The task counts from here, and the time that its image took to arrive is gone.
-    task = replace(task, started_at=event.at, time_used=max(task.time_used, deadlines.used(job, event.at)))
+    task = replace(task, time_used=max(task.time_used, deadlines.used(job, event.at)))
     return _with_task(job, task), [Tell(Order.LIMIT, (task.key,), deadlines.limit_of(job, task))]
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from corral.backends.protocol import Backend, Exhausted
 from corral.model.events import Alarm, HoldEnding, LimitChanged, PauseEnded, Placed, Preempt
-from corral.model.job import JobId, Placement
+from corral.model.job import Job, JobId, Placement
 from corral.scheduling.requests import Allocation, Plan
 from corral.scheduling.scheduler import Scheduler
 from corral.service import demands
@@ -66,9 +66,12 @@ class Dispatch:
 
     def _assign(self, start: Allocation) -> list[tuple[str, int, Placement]] | None:
         placed: list[tuple[str, int, Placement]] = []
+        whole = self._ledger.jobs[JobId(start.unit.job)]
+        job_id = demands.job_of(whole.spec, start.unit)
+        job = self._ledger.jobs.get(job_id) or Job(job_id, whole.spec, whole.user, whole.submitted_at)  # a new element
         try:
-            for role, index, node in demands.started_tasks(self._ledger.jobs[JobId(start.unit.job)].spec, start):
-                placed.append((role.name, index, self._backend.assign(node, role, leader=not placed)))
+            for role, index, node in demands.started_tasks(job.spec, start):
+                placed.append((role.name, index, self._backend.assign(node, role, not placed, job, index)))
         except Exhausted as error:
             self.shortage = str(error)
             for _, _, placement in placed:

@@ -24,13 +24,13 @@ from corral.backends.local.machine import LocalNode
 from corral.backends.local.runtime import LAUNCHER_LOCK, cgroups
 from corral.backends.local.runtime.messages import Account
 from corral.backends.local.watch import Watch
-from corral.backends.protocol import Console, GangLaunch, Pressure
+from corral.backends.protocol import Console, GangLaunch, Hindrance, Pressure
 from corral.config import Settings
 from corral.model.access import Channel, Visit
 from corral.model.cluster import Node
 from corral.model.errors import Conflict, Refusal
 from corral.model.events import Order, TaskEvent
-from corral.model.job import Cause, Exit, Placement, Task, TaskKey
+from corral.model.job import Cause, Exit, Job, Placement, Task, TaskKey
 from corral.model.spec import JobSpec, Role
 
 
@@ -111,7 +111,10 @@ class LocalBackend:
         for watch in self._watches.values():
             watch.close()
 
-    def assign(self, node: str, role: Role, leader: bool) -> Placement:
+    def follow_nodes(self, changed: Callable[[], None]) -> None:
+        """They never change."""
+
+    def assign(self, node: str, role: Role, leader: bool, job: Job | None = None, index: int = 0) -> Placement:
         return self._devices.assign(node, role, leader)
 
     def hold(self, placement: Placement) -> None:
@@ -168,6 +171,13 @@ class LocalBackend:
     def tell(self, key: TaskKey, order: Order, value: float | None = None) -> None:
         if watch := self._watches.get(key):
             watch.tell(order, value)
+
+    def hindrance(self, key: TaskKey) -> Hindrance | None:
+        """A pull shows in the task's log."""
+        return None
+
+    def latest_end(self, key: TaskKey) -> float | None:
+        return None
 
     async def visit(self, key: TaskKey, visit: Visit) -> Channel:
         uid = watch.foreign_uid() if (watch := self._watches.get(key)) else None

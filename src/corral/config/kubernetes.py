@@ -1,0 +1,51 @@
+"""The key `kubernetes` of `corral.yaml`."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+from corral.documents import Section, Text, scalar
+from corral.model.errors import Refusal, did_you_mean, quoted
+from corral.model.images import parse_image
+from corral.model.quantities import parse_size, parse_time_limit
+from corral.model.spec import parse_path
+
+OWNER, TENANT = "owner", "tenant"
+_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+
+
+def _matching(pattern: str, what: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if len(text) > 253 or not re.fullmatch(pattern, text):
+            raise Refusal(f"{quoted(text)} cannot name {what}. Use small letters, digits and -.")
+        return text
+
+    return parse
+
+
+def _parse_mode(text: str) -> str:
+    if text.lower() not in (OWNER, TENANT):
+        raise Refusal(f"{quoted(text)} is not one of {OWNER}, {TENANT}.{did_you_mean(text, (OWNER, TENANT))}")
+    return text.lower()
+
+
+def parse_image_name(text: str) -> str:
+    parse_image(text)
+    return text
+
+
+class KubernetesSection(Section):
+    kubeconfig: Annotated[str | None, scalar(parse_path)] = None  # None: the pod's own account, else as kubectl does
+    context: Text | None = None
+    namespace: Annotated[str | None, scalar(_matching(_LABEL, "a namespace"))] = None  # None: the context's
+    mode: Annotated[str, scalar(_parse_mode)] = OWNER
+    start_timeout: Annotated[float, scalar(parse_time_limit)] = 600.0  # for the rest of a gang, once a part is up
+    max_idle: Annotated[float, scalar(parse_time_limit)] = 6 * 3600.0  # the longest debug hold of a tenant
+    runtime_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a RuntimeClass"))] = None
+    storage_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a StorageClass"))] = None
+    volume_size: Annotated[int, scalar(parse_size)] = 100 * 2**30
+    helper_image: Annotated[str, scalar(parse_image_name)] = "python:3.13-slim"  # reaches the files of claims
+
+    @property
+    def is_tenant(self) -> bool:
+        return self.mode == TENANT
