@@ -11,7 +11,9 @@ import shutil
 import ssl
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -22,6 +24,7 @@ from tests.harness import free_port, need, until
 
 LOOPBACK = "127.0.0.1"
 PROGRAMS = Path(__file__).parent.parent / ".kubernetes/bin"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
 def program(name):
@@ -30,10 +33,25 @@ def program(name):
     return Path(path).resolve()
 
 
-class ControlPlane:
-    """etcd and the API server, with RBAC. `kubeconfig` is the path of an admin's."""
+def rule(resource, *verbs, group=""):
+    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
 
-    def __init__(self):
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    kubeconfig: Path  # its context names the namespace
+    token: str
+
+
+class ControlPlane:
+    """etcd and the API server, with RBAC. `kubeconfig` is the path of an admin's.
+
+    `api_flags` add to the API server's flags, or replace them.
+    """
+
+    def __init__(self, api_flags=None):
+        self._api_flags = api_flags or {}
         self._kubectl, *_ = map(program, ("kubectl", "etcd", "kube-apiserver"))
         self.root, nobody = Path(tempfile.mkdtemp(prefix="corral-k8s-", dir="/tmp")), pwd.getpwnam("nobody")
         self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -61,6 +79,52 @@ class ControlPlane:
 
     def json(self, *words, input=None):
         return json.loads(self.out(*words, "--output=json", input=input))
+
+    def api(self, method, path, body=None):
+        """An admin's call, far quicker than kubectl. PATCH is a merge patch. Raises `HTTPError` with the message."""
+        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            return json.loads(self._open(path, method, body, form))
+        except urllib.error.HTTPError as error:
+            error.msg = error.read().decode()
+            raise
+
+    def namespace(self, tenant=False, nodes=False, labels=None):
+        """A fresh one, with an admin's kubeconfig or a tenant's, who has `edit` in it and may see `nodes`."""
+        name = f"test-{secrets.token_hex(4)}"
+        self.api("POST", "/api/v1/namespaces", {"metadata": {"name": name, "labels": labels or {}}})
+        token = self._token
+        if tenant:
+            self.api("POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "tenant"}})
+            roles = (self.api("GET", f"{RBAC}/clusterroles/system:aggregate-to-{one}") for one in ("edit", "view"))
+            self.grant(name, "tenant", [one for role in roles for one in role["rules"]])
+            if nodes:
+                self.grant(name, "tenant", [rule("nodes", "get", "list", "watch")], everywhere=True)
+            token = self.token(name, "tenant")
+        return Namespace(name, self.write_kubeconfig(name, token, name), token)
+
+    def token(self, namespace, account):
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.api("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
+
+    def grant(self, namespace, account, rules, everywhere=False):
+        """Returns once the rights of the ServiceAccount hold."""
+        name, kind = f"{account}-{secrets.token_hex(4)}", "ClusterRole" if everywhere else "Role"
+        path = (RBAC if everywhere else f"{RBAC}/namespaces/{namespace}") + f"/{kind.lower()}"
+        self.api("POST", f"{path}s", {"metadata": {"name": name}, "rules": rules})
+        subjects = [{"kind": "ServiceAccount", "name": account, "namespace": namespace}]
+        binding = {"metadata": {"name": name}, "subjects": subjects, "roleRef": {"kind": kind, "name": name}}
+        self.api("POST", f"{path}bindings", binding)
+        verb, resource, group = (rules[0][key][0] for key in ("verbs", "resources", "apiGroups"))
+        until(lambda: self.allows(namespace, account, verb, resource, "" if everywhere else namespace, group))
+
+    def allows(self, namespace, account, verb, resource, where, group=""):
+        resource, _, part = resource.partition("/")
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": part, "namespace": where}
+        spec = {"user": f"system:serviceaccount:{namespace}:{account}", "resourceAttributes": asked}
+        return self.api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"][
+            "allowed"
+        ]
 
     def write_kubeconfig(self, name, token, namespace="default"):
         """For another user, take the token from `kubectl create token ACCOUNT`."""
@@ -99,7 +163,7 @@ class ControlPlane:
             "service-cluster-ip-range": "10.96.0.0/16",  # only numbers in objects: nothing routes them
             "disable-admission-plugins": "ServiceAccount",  # so that pods need no controller manager
         }
-        self._start("kube-apiserver", flags)
+        self._start("kube-apiserver", flags | self._api_flags)
         until(self._is_ready, timeout=180)
 
     def kill(self, name):
@@ -147,14 +211,19 @@ class ControlPlane:
         for name, process in self._processes.items():
             assert process.poll() is None, (self.root / f"{name}.log").read_text()[-3000:]
         try:
-            trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.certificate))
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
-            opener.addheaders = [("Authorization", f"Bearer {self._token}")]
             for path in ("/readyz", "/api/v1/namespaces/default"):
-                opener.open(self.url + path, timeout=10).close()
+                self._open(path)
         except OSError:
             return False
         return True
+
+    def _open(self, path, method="GET", body=None, form="application/json"):
+        trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.certificate))
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": form}
+        data = None if body is None else json.dumps(body).encode()
+        with opener.open(urllib.request.Request(self.url + path, data, headers, method=method), timeout=60) as reply:
+            return reply.read()
 
     def _write_keys(self):
         form = (serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL)

@@ -1,30 +1,46 @@
 """Calls to the API server, with the user's credentials."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any
+import asyncio
+import json
+import logging
+import random
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 
+from corral import __version__
+from corral.backends.kubernetes.credentials import Credentials
+from corral.backends.kubernetes.failures import BROKEN, Lost, describe, raise_for_status
+from corral.backends.kubernetes.failures import Rejected as Rejected
+from corral.backends.kubernetes.failures import Unreachable as Unreachable
 from corral.config.kubernetes import KubernetesSection
 
 Json = dict[str, Any]
 Query = Mapping[str, str] | Sequence[tuple[str, str]]
+T = TypeVar("T")
 
 PODS, SECRETS, SERVICES, EVENTS, JOBS = "pods", "secrets", "services", "events", "jobs"
 CLAIMS, QUOTAS, NODES = "persistentvolumeclaims", "resourcequotas", "nodes"
 
+CALLS_AT_ONCE = 32
+CONNECT_TIME = 15.0
+ANSWER_TIME = 70.0  # the API server itself gives up on a call after 60 seconds
+WARMING_TIME = 30.0
 
-class Rejected(Exception):
-    """The API server has said no, and would again. Its text is the server's own message."""
-
-    def __init__(self, status: int, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.reason = status, reason
+log = logging.getLogger(__name__)
 
 
-class Unreachable(Exception):
-    """No answer for now: the network, the credentials, or a server that is busy or restarting."""
+def pauses() -> Iterator[float]:
+    """The seconds between tries: growing, and uneven so that callers spread out."""
+    longest = 0.1
+    while True:
+        yield random.uniform(longest / 2, longest)
+        longest = min(longest * 2, 5.0)
 
 
 class Connection:
@@ -34,28 +50,176 @@ class Connection:
 
     def __init__(self, settings: KubernetesSection, folder: str) -> None:
         """It makes no call. Raises `Refusal` for a kubeconfig that cannot work. Paths are relative to `folder`."""
-        raise NotImplementedError
+        self._credentials = Credentials(settings, folder)
+        self.namespace, self.server, self.fault = self._credentials.namespace, self._credentials.server, None
+        self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._streams: set[aiohttp.ClientResponse] = set()
+        self._session: aiohttp.ClientSession | None = None
+        self._lost, self._back_at = False, 0.0
+        self._warm_at = 0.0  # until then, the server may be one that is still starting
 
     async def open(self) -> None:
-        raise NotImplementedError
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_probing_socket),
+            headers={"User-Agent": f"corral/{__version__}", "Accept": "application/json, */*"},
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIME),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            raise_for_status=raise_for_status,
+        )
 
     async def close(self) -> None:
-        raise NotImplementedError
+        session, self._session = self._session, None
+        await self._credentials.close()
+        if session:
+            await session.close()
 
     def path(self, kind: str, name: str = "", everywhere: bool = False) -> str:
         """Of a collection in the namespace, or in the whole cluster, or of one object."""
-        raise NotImplementedError
+        group = "/apis/batch/v1" if kind == JOBS else "/api/v1"
+        scope = "" if everywhere or kind == NODES else f"/namespaces/{self.namespace}"
+        return f"{group}{scope}/{kind}" + (f"/{quote(name)}" if name else "")
 
     async def call(
         self, method: str, path: str, body: Json | None = None, query: Query = (), patience: float | None = None
     ) -> Json:
-        """It tries again until there is an answer, or raises `Unreachable` after `patience`. PATCH is a merge patch."""
-        raise NotImplementedError
+        """It tries again until there is an answer, or raises `Unreachable` after `patience`. PATCH is a merge patch.
 
-    def stream(self, path: str, query: Query = ()) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
-        """One try of a GET that lasts. Entering raises `Rejected` or `Unreachable`, and reading `Unreachable`."""
-        raise NotImplementedError
+        An earlier try may have had its effect, so a POST can meet its own object (409) and a DELETE none (404).
+        """
+        last, waits = None, pauses()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while True:
+                    try:
+                        async with self._turns:
+                            return await self._call_once(method, path, body, query)
+                    except Unreachable as error:
+                        last, self.fault = error, str(error)
+                        await asyncio.sleep(error.wait + next(waits))
+        raise last or Unreachable(self.fault or "it does not answer")
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, query: Query = (), silence: float | None = None
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """One try of a GET that lasts. Entering raises `Rejected` or `Unreachable`, and reading `Unreachable`.
+
+        The bytes come in pieces as they arrive, which are not lines. `silence` is the longest that a live one has.
+        """
+        response = await self._try(lambda session, how: session.get(self.server + path, params=query, **how))
+        self._streams.add(response)
+        try:
+            yield _Pieces(response, silence, self._drop_streams)
+        finally:
+            self._streams.discard(response)
+            response.release()
 
     async def socket(self, path: str, query: Query, protocols: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
         """One try. Raises `Rejected`, with the server's message, or `Unreachable`."""
-        raise NotImplementedError
+        url = self.server + path
+        return await self._try(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
+
+    async def _call_once(self, method: str, path: str, body: Json | None, query: Query) -> Json:
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
+
+        async def send(session: aiohttp.ClientSession, how: Json) -> Json:
+            payload = None if data is None else aiohttp.BytesPayload(data, content_type=form)
+            async with session.request(method, self.server + path, params=query, data=payload, **how) as response:
+                with suppress(ValueError):
+                    if isinstance(answer := json.loads(await response.read()), dict):
+                        return answer
+            raise Lost("what answers there is not a Kubernetes API server")
+
+        return await self._try(send)
+
+    async def _try(self, send: Callable[[aiohttp.ClientSession, Json], Awaitable[T]]) -> T:
+        began = time.monotonic()
+        warming = self._lost or began < self._warm_at
+        try:
+            answer = await self._send(send)
+        except Lost as error:
+            if began >= self._back_at:  # else it is old news
+                self._note_loss(str(error))
+            raise
+        except Rejected as error:
+            self._note_answer()
+            if error.status == 403 and warming and time.monotonic() < self._warm_at:
+                await self._ask_if_ready()
+                raise Unreachable("it is starting, and does not know the account's rights yet") from error
+            raise
+        self._note_answer()
+        return answer
+
+    async def _send(self, send: Callable[[aiohttp.ClientSession, Json], Awaitable[T]], again: bool = True) -> T:
+        proof = await self._credentials.proof()
+        if not self._session:
+            raise Unreachable("the connection is closed")
+        how = {"headers": proof.headers, "ssl": proof.tls, "server_hostname": proof.server_name, "proxy": proof.proxy}
+        try:
+            async with asyncio.timeout(ANSWER_TIME):
+                return await send(self._session, how)
+        except BROKEN as error:
+            raise Lost(describe(error)) from error
+        except Rejected as error:
+            if error.status != 401:
+                raise
+        self._credentials.doubt(proof)
+        if again and await self._credentials.proof() != proof:
+            return await self._send(send, again=False)
+        raise Lost("it does not accept the credentials, which may have expired")
+
+    async def _ask_if_ready(self) -> None:
+        async def send(session: aiohttp.ClientSession, how: Json) -> None:
+            async with session.get(self.server + "/readyz", **how):
+                self._warm_at = 0.0
+
+        with suppress(Rejected, Unreachable):
+            await self._send(send)
+
+    def _note_loss(self, why: str) -> None:
+        if not self._lost:
+            log.warning("The cluster at %s is out of reach: %s. Corral keeps trying.", self.server, why)
+        self._lost, self.fault = True, why
+
+    def _note_answer(self) -> None:
+        if self._lost:
+            log.warning("The cluster at %s answers again.", self.server)
+            self._back_at = time.monotonic()
+            self._warm_at = self._back_at + WARMING_TIME
+        self._lost, self.fault = False, None
+
+    def _drop_streams(self) -> None:
+        """One stream has died unheard, as after a sleep. The others took the same way, and cannot tell."""
+        for response in list(self._streams):
+            response.close()
+
+
+class _Pieces:
+    def __init__(self, response: aiohttp.ClientResponse, silence: float | None, silent: Callable[[], None]) -> None:
+        self._content, self._silence, self._silent = response.content, silence, silent
+
+    def __aiter__(self) -> "_Pieces":
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            async with asyncio.timeout(self._silence) as limit:
+                piece = await self._content.readany()
+        except BROKEN as error:
+            if limit.expired():
+                self._silent()
+            raise Unreachable(describe(error)) from error
+        if not piece:
+            raise StopAsyncIteration
+        return piece
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """The kernel ends it within a minute of its peer's going, and its probes keep the way through a NAT open."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in (("TCP_KEEPIDLE", 30), ("TCP_KEEPINTVL", 10), ("TCP_KEEPCNT", 3)):
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
