@@ -36,9 +36,7 @@ NO_PROVIDER = range(400, 410)
 API = {
     "GET /openapi.json": Rule(ANYBODY),
     "GET /login": Rule(ANYBODY),
-    "POST /login": Rule(
-        ANYBODY, lambda lab: {"body": {"user": lab.site.person(password=PASSWORD).name, "password": PASSWORD}}
-    ),
+    "POST /login": Rule(ANYBODY, body(user="owner", password=PASSWORD)),
     "GET /login/sso": Rule(ANYBODY, status=NO_PROVIDER),
     "POST /login/sso": Rule(ANYBODY, body(code="x", verifier="x"), NO_PROVIDER),
     "GET /login/sso/callback": Rule(ANYBODY, status=NO_PROVIDER),
@@ -127,15 +125,15 @@ API |= {
     f"STREAM /jobs/{{job}}/stream {to}": Rule(OWNER, ask, ["ready"], (401, "forbidden")) for to, ask in STREAMS.items()
 }
 OPTIONAL = {  # by the first part of the path
-    "users": ({"email": ""}, {"account": ""}, {"join": [""]}),
-    "queues": ({"members": [""]},),
-    "login": ({"label": ""},),
-    "groups": ({"description": ""},),
-    "volumes": ({"readers": [""]},),
-    "tokens": ({"lasts": ""},),
+    "users": {"email": "", "account": "", "join": [""]},
+    "queues": {"members": [""]},
+    "login": {"label": ""},
+    "groups": {"description": ""},
+    "volumes": {"readers": [""]},
+    "tokens": {"lasts": ""},
 }
 RULES = {
-    route.replace(" ", " /api/v1", 1): replace(rule, optional=OPTIONAL.get(route.split("/")[1], ()))
+    route.replace(" ", " /api/v1", 1): replace(rule, optional=OPTIONAL.get(route.split("/")[1], {}))
     for route, rule in API.items()
 }
 RULES["GET /openapi.json"] = Rule(ANYBODY, status=[307])

@@ -1,7 +1,7 @@
 """What a table of routes says: who may call each, with what, and what they get."""
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 CALLERS = ("admin", "owner", "other", "stranger")  # the last ones look at all that the first have left
 ANYBODY, USER, OWNER, ADMIN, NOBODY = (CALLERS[:count] for count in (4, 3, 2, 1, 0))
@@ -14,7 +14,7 @@ class Rule:
     ask: Callable = lambda lab: {}  # readies the server, and returns the `body`, the `query` and names for the path
     status: Container = range(200, 300)
     refused: tuple = (401, 403)  # what a stranger gets, and a user who is not let in
-    optional: tuple[dict, ...] = ()  # more keys of the body, for the walk with bad input
+    optional: dict = field(default_factory=dict)  # more keys of the body, for the walk with bad input
 
     def expects(self, caller):
         return self.status if caller in self.who else [self.refused[caller != "stranger"]]

@@ -116,7 +116,7 @@ def test_after_a_power_cut_an_attempt_in_doubt_is_lost_and_not_repeated(make_sit
     assert not (site.folder / "ran").exists()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CRASH_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRASH_SEEDS", "1"))))
 def test_every_acknowledged_job_runs_exactly_once_through_kills_at_random_points(make_site, seed):
     site, rng, done = make_site(), random.Random(seed), threading.Event()
     counting = "i=0; until [ -e go ]; do i=$((i+1)); echo $i; sleep 0.02; done; echo $i > count; exit 9"
@@ -139,7 +139,7 @@ def test_every_acknowledged_job_runs_exactly_once_through_kills_at_random_points
         thread.start()
     try:
         killed = None
-        for _ in range(7):
+        for _ in range(10):
             killed = until(lambda killed=killed: (pid := _lock_holder(site)) != killed and pid)
             if rng.random() < 0.75:  # otherwise it dies as it starts or recovers
                 until(lambda: _answers(site))

@@ -56,6 +56,8 @@ def test_no_request_gets_a_5xx(make_site, aimed):
     command += ["--seed", os.environ.get("FUZZ_SEED", "1"), "--max-examples", os.environ.get("FUZZ_EXAMPLES", "8")]
     command += ["--phases", "examples,coverage,fuzzing" if "FUZZ_EXAMPLES" in os.environ else "examples,fuzzing"]
     command += ["--exclude-operation-id", "sign_out"]
+    if aimed:  # the other routes would get the very same requests again
+        command += ["--include-path-regex", rf"\{{({'|'.join(names)})\}}"]
     done = subprocess.run(
         command, cwd=site.folder, env=site.env | {"SCHEMATHESIS_HOOKS": "hooks"}, capture_output=True, text=True
     )

@@ -118,9 +118,10 @@ def bad_requests(method, path, rule, asked):
             yield asked | {name: bad}, given, json
     if method == "GET":
         return
-    for one in (given, *((given or {}) | more for more in rule.optional)):
-        for bad in ("\ud800", "\0", 10**30, [{}]):
-            yield from ((asked, mutant, json) for mutant in spoilt(one, bad))
+    for bad in ("\ud800", "\0", 10**30, [{}]):
+        yield from ((asked, one, json) for one in spoilt(given, bad))
+        for key, value in rule.optional.items():
+            yield from ((asked, (given or {}) | {key: one}, json) for one in spoilt(value, bad))
     if given:
         yield from itertools.product([asked], (b"", b"\xff\x00", b"a[=1&b", b"{" * 5000), (json, form))
 
@@ -128,8 +129,8 @@ def bad_requests(method, path, rule, asked):
 def test_bad_input_is_never_the_servers_fault(lab):
     failed = []
     for table, method, path, rule in ROWS:
-        # About a user, the owner and an admin take different ways.
-        callers = [one for one in ("admin", "owner") if one in rule.who][: 1 + ("{user}" in path)] or ["admin"]
+        # Only the owner's old password is looked at, so there both call.
+        callers = [one for one in ("admin", "owner") if one in rule.who][: 1 + ("password" in path)] or ["admin"]
         for caller in callers:
             for asked, body, kind in bad_requests(method, path, rule, table.ready(lab, caller, path, rule)):
                 status, _ = lab.send(lab.token, method, target(table, path, asked), body, kind)
