@@ -11,7 +11,9 @@ from sqlalchemy import Engine
 from corral.app.owner import Owner
 from corral.backends.local.backend import LocalBackend
 from corral.backends.local.machine import local_nodes
+from corral.backends.protocol import Backend
 from corral.config import Settings
+from corral.model.errors import Refusal
 from corral.service.access import AccessService
 from corral.service.addresses import Addresses
 from corral.service.admission import Admission
@@ -62,7 +64,7 @@ def assemble(
 ) -> Services:
     reader = Reader(engine)
     logs = LogFiles(Path(home.logs, writer.installation[:8]))  # a new database counts its jobs from 1 again
-    backend = LocalBackend(Path(home.tasks), writer.installation, local_nodes(settings.nodes), settings)
+    backend = _backend(home, owner, settings, writer.installation, logs)
     site = Site(settings, backend.nodes, reader.adjustments(), reader.usage())
     ledger = Ledger(Holdings(site.scheduler, backend), reader.job, reader.unfinished(), writer.last_job)
     audit, passwords, storage = Audit(), Passwords(), Path(settings.storage or home.path)
@@ -74,8 +76,6 @@ def assemble(
     marks = {INSIDE_JOB: home.path}
     if owner.machine_wide:
         marks[SYSTEM] = system_folder().path
-    if owner.machine_wide or os.stat(home.path).st_mode & stat.S_IXOTH:
-        backend.accounts.open_passage()
     launches = Launches(reader, backend, logs, settings.stop_grace, marks, provisions, _lsf_folder(home, settings))
     addresses = Addresses(settings.notifications)
     outbox = Outbox(reader, addresses)
@@ -110,6 +110,25 @@ def assemble(
         CatalogueService(jobs, registrar, engine),
         ManifestService(jobs, objects, volume_use, cluster),
     )
+
+
+def _backend(home: Home, owner: Owner, settings: Settings, installation: str, logs: LogFiles) -> Backend:
+    left, traces = ("local", "tasks/*.sock") if settings.kubernetes else ("kubernetes", "pods/*.note")
+    if any(Path(home.path).glob(traces)):  # they would be taken for lost, and run a second time
+        raise Refusal(f"{home.settings}: jobs are still under way with backend: {left}. Go back to it until they end.")
+    if settings.kubernetes is None:
+        local = LocalBackend(Path(home.tasks), installation, local_nodes(settings.nodes), settings)
+        if owner.machine_wide or os.stat(home.path).st_mode & stat.S_IXOTH:
+            local.accounts.open_passage()
+        return local
+    try:
+        from corral.backends.kubernetes.backend import KubernetesBackend
+    except ModuleNotFoundError as error:
+        raise Refusal(
+            f"{home.settings}: backend: kubernetes needs the package {error.name}. "
+            'Install Corral with its extra, as in: pip install ".[kubernetes]"'
+        ) from None
+    return KubernetesBackend(Path(home.path), installation, settings.kubernetes, logs.path)
 
 
 def _private_paths(home: Home, owner: Owner, settings: Settings) -> tuple[str, ...]:

@@ -118,11 +118,9 @@ async def _serve(
     for one in unix:
         one.listen(http.config.backlog)
     looping, serving = asyncio.create_task(control.run()), asyncio.create_task(http.serve([*unix, tcp]))
-    log.info(
-        "Corral %s is ready, with the nodes: %s",
-        __version__,
-        "; ".join(f"{n.name}, {n.capacity}" for n in service.backend.nodes),
-    )
+    nodes = service.backend.nodes
+    named = "; ".join(f"{node.name}, {node.capacity}" for node in nodes[:20]) or "none yet"
+    log.info("Corral %s is ready, with the nodes: %s%s", __version__, named, "; ..." * (len(nodes) > 20))
     if address := service.site.settings.ssh_listen:
         await serve_ssh(door, services, address)
     watching = asyncio.create_task(services.thresholds.run())

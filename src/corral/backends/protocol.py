@@ -107,6 +107,7 @@ class GangLaunch:
     account: str | None = None  # as `Backend.account` gave it
     guest: bool = False  # its owner has no account, and gets nothing of the machine or of `account`
     workspace: Workspace | None = None
+    together: bool = True  # False where the tasks of a job that is no gang merely got their places at once
 
 
 class Console(Protocol):

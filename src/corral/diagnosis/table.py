@@ -9,7 +9,7 @@ from functools import cache
 from corral.diagnosis.names import without_names
 from corral.model.deadlines import is_missed
 from corral.model.findings import Blame
-from corral.model.job import Cause, Exit
+from corral.model.job import EVICTED, NODE_LOST, Cause, Exit
 
 
 class Standing(Enum):
@@ -74,6 +74,12 @@ RULES = (
         exits=lambda exit: exit.cause is Cause.PREEMPTED,
     ),
     Rule(
+        "stalled",
+        "did not come up: {detail}.",
+        "It waits again, with no retry used. If this goes on, tell an admin.",
+        exits=lambda exit: exit.cause is Cause.STALLED,
+    ),
+    Rule(
         "dependency",
         "It never started, because {detail}.",
         "Submit it again after a job that succeeds.",
@@ -108,6 +114,20 @@ RULES = (
         "went over its disk limit.{disk}",
         "Keep fewer checkpoints and temporary files, or ask for more with --disk.",
         exits=lambda exit: exit.cause is Cause.DISK_LIMIT,
+    ),
+    Rule(
+        "evicted",
+        "was lost: {detail}.",
+        "State all the memory and disk that it uses, which protects it from eviction, and save checkpoints.",
+        exits=lambda exit: exit.cause is Cause.LOST and exit.detail.startswith(EVICTED),
+        blame=Blame.PLATFORM,
+    ),
+    Rule(
+        "node_lost",
+        "was lost: {detail}.",
+        "It may have done part of its work. Save checkpoints on a volume, so that the next attempt goes on from there.",
+        exits=lambda exit: exit.cause is Cause.LOST and exit.detail.startswith(NODE_LOST),
+        blame=Blame.PLATFORM,
     ),
     Rule(
         "lost",

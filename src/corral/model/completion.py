@@ -2,6 +2,7 @@
 
 import signal
 from dataclasses import replace
+from itertools import takewhile
 
 from corral.model import deadlines
 from corral.model.findings import Blame
@@ -23,7 +24,7 @@ def may_restart(job: Job, task: Task, exit: Exit) -> bool:
         return True
     if exit.succeeded or winding_down(job):
         return False
-    if exit.cause is Cause.PREEMPTED or is_excused(spec, task, exit):
+    if exit.cause in (Cause.PREEMPTED, Cause.STALLED) or is_excused(spec, task, exit):
         return True
     return _has_tries_left(job, task)
 
@@ -43,7 +44,9 @@ def failed_runs(job: Job) -> int:
 
 def _has_failed(spec: JobSpec, task: Task) -> bool:
     exit = task.result
-    return not (exit is None or exit.succeeded or task.preempted_at is not None or is_excused(spec, task, exit))
+    if exit is None or exit.cause is Cause.STALLED:
+        return False
+    return not (exit.succeeded or task.preempted_at is not None or is_excused(spec, task, exit))
 
 
 def winding_down(job: Job) -> Role | None:
@@ -77,7 +80,13 @@ def is_excused(spec: JobSpec, task: Task, exit: Exit) -> bool:
 
 
 def pause_after_fault(excused: int) -> float:
-    return min(MAX_PAUSE, FIRST_PLATFORM_PAUSE * 3.0**excused)
+    return min(MAX_PAUSE, FIRST_PLATFORM_PAUSE * 3.0 ** min(excused, 10))
+
+
+def pause_after_stall(job: Job) -> float:
+    """It grows with each attempt in a row that has stalled."""
+    stalls = takewhile(lambda one: one.outcome and one.outcome.exit.cause is Cause.STALLED, reversed(job.attempts))
+    return pause_after_fault(sum(1 for _ in stalls) - 1)
 
 
 def pause_before_retry(failures: int, ran_for: float) -> float:
@@ -139,6 +148,8 @@ def of_attempt(job: Job, key: TaskKey, exit: Exit) -> Outcome | None:
     """The outcome that the task which just ended brings about, if any."""
     if exit.cause is Cause.STOPPED:  # by a stop that could not be committed, as on a full disk
         return Outcome(State.STOPPED, exit)
+    if exit.cause is Cause.STALLED and job.spec.gang:
+        return Outcome(State.PENDING, exit, key.role, key.index)
     if job.spec.lead_only:  # the others end by themselves only through a fault
         return Outcome(State.SUCCEEDED if exit.succeeded else State.FAILED, exit, key.role, key.index)
     role, budget = job.spec.role(key.role), None if job.spec.gang else job.spec.failure_budget

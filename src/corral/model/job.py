@@ -48,6 +48,10 @@ class Cause(StrEnum):
     STALLED = "stalled"  # it was placed, and it or its gang did not come up in time. It waits again
 
 
+# How the detail of a lost task begins, where more is known.
+EVICTED, NODE_LOST = "Kubernetes evicted its pod", "Kubernetes lost its node"
+
+
 class JobId(NamedTuple):
     number: int
     element: int | None = None
@@ -106,6 +110,7 @@ class Exit:
     peak_memory: int | None = None  # bytes: of all its processes where they are watched, else of the largest
     peak_disk: int | None = None  # bytes of scratch, where it has a limit
     finding: Finding | None = None
+    culprit: str | None = None  # the node on which it stalled
 
     @property
     def succeeded(self) -> bool:

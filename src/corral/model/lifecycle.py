@@ -249,8 +249,9 @@ def _restart(job: Job, task: Task, exit: Exit) -> Job:
         rest = completion.rest_before_renewal(job.spec, task)
         return _with_task(job, replace(task, restarts=True, rests_until=exit.at + rest if rest else None))
     job = _with_task(job, replace(task, restarts=True))
-    if completion.is_excused(job.spec, task, exit):
-        return replace(job, retry_at=max(exit.at + completion.pause_after_fault(task.excused), job.retry_at or 0))
+    if (stalled := exit.cause is Cause.STALLED) or completion.is_excused(job.spec, task, exit):
+        pause = completion.pause_after_fault(task.key.run if stalled else task.excused)
+        return replace(job, retry_at=max(exit.at + pause, job.retry_at or 0))
     return job if exit.cause is Cause.PREEMPTED else _pause(job, task.failures + 1, task.placed_at, exit.at)
 
 
@@ -341,7 +342,9 @@ def _suspension(job: Job, changed: Job, at: float) -> Job:
 def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> Job:
     exits = [task.exit for task in job.tasks if task.exit]
     at = max([at, attempt.started_at, *(exit.at for exit in exits)])
-    if outcome.state is State.PENDING and all(exit.succeeded for exit in exits):  # done before the warning came
+    if (outcome.state is State.PENDING and all(exit.succeeded for exit in exits)) or (
+        deadlines.is_missed(outcome.exit) and _was_done_by(job, outcome.exit.at)
+    ):  # done before the warning came
         outcome = Outcome(State.SUCCEEDED, exits[-1])
     elif outcome.state is State.PENDING and job.stop_requested:
         outcome = completion.stopped(job, at)
@@ -355,12 +358,18 @@ def _close_attempt(job: Job, attempt: Attempt, outcome: Outcome, at: float) -> J
     closed = replace(measured(job, attempt), ended_at=at, outcome=outcome, excused=bool(pause))
     job = replace(job, attempts=(*job.attempts[:-1], closed), overload=None)
     if outcome.state is State.PENDING:
-        return job
+        stalled = outcome.exit.cause is Cause.STALLED
+        return replace(job, retry_at=at + completion.pause_after_stall(job)) if stalled else job
     if pause:
         return replace(job, retry_at=at + pause)
     if completion.may_retry(job, attempt, outcome):
         return _pause(job, job.failures, attempt.started_at, at)
     return replace(job, outcome=outcome, ended_at=at)
+
+
+def _was_done_by(job: Job, at: float) -> bool:
+    done = sum(bool(task.exit and task.exit.succeeded and task.exit.at < at) for task in job.tasks)
+    return done == job.spec.task_count and not deadlines.renews(job.spec)
 
 
 def _pause(job: Job, failures: int, started_at: float, at: float) -> Job:

@@ -1,13 +1,16 @@
 """The use cases that reach into a submitted job: changing what it asks for, and signalling it."""
 
 import asyncio
+import math
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
+from corral.model import deadlines
 from corral.model.errors import Conflict, Refusal, did_you_mean, quoted
 from corral.model.events import Modify, Signal
 from corral.model.job import Job, JobId
+from corral.model.quantities import round_duration
 from corral.model.spec import JobSpec
 from corral.service.admission import Admitted
 from corral.service.callers import Caller
@@ -48,6 +51,10 @@ class AlterationService:
             raise Refusal("An array's indices cannot be changed, only how many run at a time.")
         if job.started_at is not None:
             _check_started(job, spec, caller)
+            more = (spec.time_limit or math.inf) - (job.spec.time_limit or math.inf)
+            if more > 0 and (end := self.jobs.latest_end(job)) and (deadlines.ends_at(job) or now) + more > end:
+                left = round_duration(max(0, end - now))
+                raise Conflict(f"Kubernetes ends the pod of job {job.id} in {left}, and that cannot be put off.")
         if spec.condition and self._leads_back(job.id.number, [JobId.parse(t.job) for t in spec.condition.terms()]):
             raise Refusal(f"With that condition, job {job.id} would wait for itself.")
         if spec.queue != job.queue:

@@ -60,12 +60,14 @@ class Control:
         self._calls: list[Call] = []
         self._wake = asyncio.Event()
         self._watchers: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
+        self._nodes = backend.nodes
         self._failing = self._stopped = False
         self._timer: asyncio.TimerHandle | None = None
 
     async def recover(self) -> None:
         """Compare the store with the backend, and repeat whatever the last server may have left undone."""
         unlaunched = await self._backend.open(list(self.ledger.live.values()), self._report)
+        self._backend.follow_nodes(self._wake.set)
         for job in [job for job in self.ledger.jobs.values() if job.live_tasks]:
             missing = [task for task in job.live_tasks if task.key in unlaunched]
             wanted = tuple(task for task in missing if lifecycle.standing_order(job, task) is not Order.STOP)
@@ -145,6 +147,9 @@ class Control:
         reports, self._reports = sorted(self._reports, key=lambda event: event.at), []  # the first failure decides
         calls, self._calls = self._calls, []
         now = time.time()
+        if (nodes := self._backend.nodes) is not self._nodes:
+            self._site.set_nodes(nodes)
+            self._nodes = nodes
         for event in reports:
             self.ledger.report(event)
         results = []

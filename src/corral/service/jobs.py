@@ -211,10 +211,22 @@ class JobService:
                     f"A debug hold in queue {job.queue} lasts at most {format_duration(longest)}, of which "
                     f"{round_duration(max(0, latest - now))} is left. To take it all, use --hold max."
                 )
-            ledger.apply(job.id, HoldChanged(now, latest if seconds is None else now + seconds))
+            until = latest if seconds is None else now + seconds
+            if (end := self.latest_end(ledger.find(job.id) or job)) and until > end:
+                if seconds is not None:
+                    left = round_duration(max(0, end - now))
+                    raise Refusal(
+                        f"Kubernetes ends its pod in {left}, whatever Corral says. To take it all: --hold max"
+                    )
+                until = end
+            ledger.apply(job.id, HoldChanged(now, until))
 
         await self.control.call(change)
         return await self.directory.get(job.id)
+
+    def latest_end(self, job: Job) -> float | None:
+        """When the backend ends one of its tasks, whatever it is told."""
+        return min(filter(None, (self.backend.latest_end(task.key) for task in job.live_tasks)), default=None)
 
     def diagnosis(self, job: Job, outcome: Outcome | None) -> Diagnosis | None:
         return diagnosis_of(job, outcome)
