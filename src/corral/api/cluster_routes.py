@@ -127,7 +127,7 @@ def _queue(use: QueueUse) -> replies.Queue:
 
 
 def _amounts(amounts: Quota | Resources) -> replies.Amounts:
-    gpus, millicpus, memory = amounts
+    gpus, millicpus, memory = amounts[:3]
     return replies.Amounts(
         gpus=gpus,
         cpus=None if millicpus is None else cpu_count(millicpus),

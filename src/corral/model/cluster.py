@@ -9,9 +9,11 @@ from functools import lru_cache
 from corral.model.affinity import NODE_NAME, Affinity, Match, Taint, Toleration
 from corral.model.errors import Refusal
 from corral.model.quantities import counted, format_duration
-from corral.model.resources import Quota, Resources
+from corral.model.resources import NOTHING, Quota, Resources
 
 GPU_TYPE = "gpu-type"
+GPU_TOLERATION = Toleration("nvidia.com/gpu")  # a task with a GPU has it without saying so
+AMPLE = Resources(4096, 10**9, 2**60, 10**6)  # stands for no limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,17 @@ class Node:
     overload: str | None = None  # it is drained since it is past a threshold, which this names
     taints: tuple[Taint, ...] = ()
     facts: Mapping[str, str] = field(default_factory=dict)  # labels that it has by what it is. `labels` beat them
+    closed: str | None = None  # it is drained by the cluster's doing, which this completes: "Node a is ..."
+    max_tasks: int | None = None
+    taken: Resources = NOTHING  # of its capacity, for an unknown time, by pods that are not Corral's
+    is_quota: bool = False  # it stands for a namespace, whose tasks Kubernetes places. It suits every job
+    members: tuple["Node", ...] = ()  # the real nodes behind a quota, if they are known
+
+    @property
+    def room(self) -> Resources:
+        """What its tasks can have together for now."""
+        most = AMPLE.tasks if self.max_tasks is None else self.max_tasks
+        return (self.capacity._replace(tasks=most) - self.taken).at_least_nothing()
 
     def label(self, key: str) -> str | None:
         return self.name if key == NODE_NAME else self.labels.get(key, self.facts.get(key))
@@ -38,8 +51,9 @@ class Node:
     def meets(self, match: Match) -> bool:
         return match.holds(self.label(match.key), self.has_label)
 
-    def barrier(self, tolerations: tuple[Toleration, ...]) -> Taint | None:
-        """The first taint that keeps off a job with these."""
+    def barrier(self, tolerations: tuple[Toleration, ...], gpus: int = 0) -> Taint | None:
+        """The first taint that keeps off a task with these."""
+        tolerations = (*tolerations, GPU_TOLERATION) if gpus else tolerations
         return next((taint for taint in self.taints if taint.repels(tolerations)), None)
 
     def has_gpu_model(self, wanted: str) -> bool:

@@ -18,6 +18,11 @@ _NUMBER = r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})"
 _SIZE = re.compile(_NUMBER + r"\s*(?:([kmgtp])(i?)b?|b)", re.IGNORECASE | re.ASCII)
 _CPUS = re.compile(_NUMBER + r"(m?)", re.ASCII)
 _SPAN = re.compile(_NUMBER + r"\s*([a-z]+)\s*", re.ASCII)
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE])?)"
+)
+BINARY_UNITS = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+QUANTITY_UNITS = {**{one: Fraction(1000) ** power for power, one in enumerate("num kMGTPE", -3)}, **BINARY_UNITS}
 _SECONDS = {
     name: seconds
     for names, seconds in (
@@ -47,6 +52,14 @@ def parse_size(value: object) -> int:
     if size > MAX_SIZE:
         raise Refusal(f"{quoted(value)} is too large. The most is 1024Pi.")
     return size
+
+
+def read_quantity(text: str) -> Fraction | None:
+    """As Kubernetes spells amounts: `2`, `500m`, `1.5Gi`, `129M` or `129e6`."""
+    if not (match := _QUANTITY.fullmatch(text.strip())):
+        return None
+    number, exponent, unit = match.groups()
+    return Fraction(number) * (QUANTITY_UNITS[unit] if unit else Fraction(10) ** int(exponent or 0))
 
 
 def format_size(size: int) -> str:

@@ -1,8 +1,9 @@
 """Everything that the scheduler knows, kept consistent. It decides nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from corral.model.cluster import Node, Policy, Queue
 from corral.model.indices import IndexSet
@@ -12,7 +13,7 @@ from corral.scheduling.nodes import Host, Nodes
 from corral.scheduling.patience import Patience
 from corral.scheduling.pools import Pool
 from corral.scheduling.ranking import Ranking
-from corral.scheduling.requests import Allocation, Needs, Request, RequestId, Unit
+from corral.scheduling.requests import Allocation, Needs, Request, RequestId, Slots, Unit
 from corral.scheduling.shares import Shares, Usage
 from corral.scheduling.waiting import Entry, Waiting, entry_for
 
@@ -25,16 +26,23 @@ class Setup:
     grace: float = 30.0  # how long a preempted job may take to leave
 
 
+class Vigil(NamedTuple):
+    """Others' pods have taken room that the first in line needs. Its nodes are kept a while, in case those leave."""
+
+    needs: Needs
+    slots: Slots
+    until: float | None = None  # the next plan, which knows the time, sets it
+
+
 class Books:
-    def __init__(self, setup: Setup, usage: Mapping[str, Usage]) -> None:
-        self.setup = setup
+    def __init__(self, setup: Setup, usage: Mapping[str, Usage], vigil: Vigil | None = None) -> None:
+        self.setup, self.vigil = setup, vigil
         self.queues = {queue.name: queue for queue in setup.queues}
         self.limited = any(queue.max.stated or queue.gpus_per_user is not None for queue in setup.queues)
         self.guaranteed = {queue.name for queue in setup.queues if any(queue.guarantee)}
         self.nodes = Nodes(setup.nodes)
-        self.idle = Nodes(replace(node, drained=False) for node in setup.nodes)  # never changes
-        idle_and_open = Nodes(setup.nodes)
-        self.fits_open_nodes = lru_cache(maxsize=4096)(lambda needs: idle_and_open.place(needs) is not None)
+        self.idle = Nodes(replace(node, drained=False, taken=NOTHING) for node in setup.nodes)  # never changes
+        self.fits_open_nodes = fit_test(setup.nodes)
         self.ranking = Ranking(setup.policy, self.idle.free.gpus)
         self.patience = Patience()
         self.shares = Shares(usage)
@@ -52,6 +60,16 @@ class Books:
         self._pools_of: dict[tuple[str, str], tuple[Pool, ...]] = {}
         self._lined_up: dict[int, Line] = {}  # by job
         self._lines: dict[tuple[str, str], Line] = {}
+
+    @cached_property
+    def members(self) -> Nodes | None:
+        """The real nodes behind a quota. Like `idle`, they never change."""
+        return Nodes(quota.node.members) if (quota := self.idle.quota) and quota.node.members else None
+
+    @cached_property
+    def untaken(self) -> Nodes:
+        """The nodes if no pod were on them, Corral's or another's."""
+        return Nodes(replace(node, taken=NOTHING) for node in self.setup.nodes)
 
     def queue(self, name: str) -> Queue:
         """A queue that has left the settings has no limits."""
@@ -91,7 +109,8 @@ class Books:
 
     def hoards(self, needs: Needs) -> bool:
         """An exclusive job that may block more GPUs than it asks for lies within no guarantee."""
-        return needs.exclusive and any(need.gpus < self.idle.most_gpus for need, _ in needs.shape)
+        idle = self.idle
+        return needs.exclusive and not idle.quota and any(need.gpus < idle.most_gpus for need, _ in needs.shape)
 
     def is_capped(self, request: Request) -> bool:
         return request.max_running is not None and self.running.get(request.id.job, 0) >= request.max_running
@@ -102,7 +121,18 @@ class Books:
             total = request.needs.total
             if not all(pool.ceiling.holds(total) for pool in self.pools_of(request.queue, request.user)):
                 return False
-        return self.fits_open_nodes(request.needs)
+        return self.fits_open_nodes(request.needs) or self._is_awaited(request.needs)
+
+    def wary(self, request: Request) -> Request:
+        """It shuns the nodes where it has stalled, as far as it can do without them."""
+        for count in range(len(request.stalled_on), -1, -1) if request.stalled_on else ():
+            needs = request.needs._replace(shunned=frozenset().union(*request.stalled_on[:count]))
+            if not count or self.fits_open_nodes(needs) or self._is_awaited(needs):
+                return request._replace(needs=needs)
+        return request
+
+    def _is_awaited(self, needs: Needs) -> bool:
+        return self.vigil is not None and self.vigil.needs == needs
 
     def entry(self, request: Request) -> Entry:
         overdue = self.patience.is_overdue(request)
@@ -117,7 +147,7 @@ class Books:
                     self.waiting.add(self.entry(request))
 
     def add(self, request: Request) -> None:
-        own = self.requests.setdefault(request.id.job, {})
+        request, own = self.wary(request), self.requests.setdefault(request.id.job, {})
         if request.id.job not in self._lined_up and (line := self.line_of(request)) is not None:
             self._lined_up[request.id.job] = line
             self._refile(line.join(request))
@@ -197,6 +227,12 @@ class Books:
         self.waiting.discard(request.id)
         if not self.is_held(request) and not self.is_capped(request) and self.is_possible(request):
             self.waiting.add(self.entry(request))
+
+
+def fit_test(nodes: Iterable[Node]) -> Callable[[Needs], bool]:
+    """Whether something fits the open ones once Corral's tasks have left them."""
+    empty = Nodes(nodes)
+    return lru_cache(maxsize=4096)(lambda needs: empty.place(needs) is not None)
 
 
 def total_of(allocation: Allocation) -> Resources:

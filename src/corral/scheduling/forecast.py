@@ -49,7 +49,7 @@ def forecast(
         for start in plan.starts:
             if start.unit.job == job.number and job.element in (None, start.unit.copy):
                 return Forecast(now, preempts)
-        if (now := min(replay.next_end, gates.next_time)) == NEVER:
+        if (now := min(replay.next_end, gates.next_time, scheduler.due or NEVER)) == NEVER:
             return Forecast(None)
         if out_of_time():
             return Forecast(None, gave_up=True)

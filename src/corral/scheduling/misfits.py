@@ -11,16 +11,31 @@ from corral.scheduling.nodes import Host, Nodes
 from corral.scheduling.requests import Needs
 
 
-def explain(idle: Nodes, queue: Queue, needs: Needs) -> str | None:
-    return _over_limits(queue, needs.total) if idle.place(needs) else _tainted(idle, needs) or _too_large(idle, needs)
+def explain(idle: Nodes, queue: Queue, needs: Needs, members: Nodes | None = None) -> str | None:
+    """`members` are the real nodes, where `idle` is a quota."""
+    needs = needs._replace(shunned=frozenset())
+    for nodes in filter(None, (idle, members)):
+        if nodes.place(needs) is None:
+            return (
+                _over_quota(nodes.quota, needs) if nodes.quota else _tainted(nodes, needs) or _too_large(nodes, needs)
+            )
+    return _over_limits(queue, needs.total)
+
+
+def _over_quota(quota: Host, needs: Needs) -> str:
+    kind, asked, most = next(
+        one for one in zip(Resources._fields, needs.total, quota.capacity, strict=True) if one[1] > one[2]
+    )
+    allowed = f"at most {describe_amount(kind, most)}" if most else "none"
+    return f"It needs {describe_amount(kind, asked)}, and the quota of namespace {quota.name} allows {allowed}."
 
 
 def _tainted(idle: Nodes, needs: Needs) -> str | None:
     """Where it would fit but for taints."""
     if not any(host.node.taints for host in idle.open):
         return None
-    for name, _ in Nodes(replace(host.node, taints=()) for host in idle.open).place(needs) or ():
-        if taint := idle.by_name[name].node.barrier(needs.tolerations):
+    for name, need in Nodes(replace(host.node, taints=()) for host in idle.open).place(needs) or ():
+        if taint := idle.by_name[name].node.barrier(needs.tolerations, need.gpus):
             return (
                 f"It fits only with nodes whose taints it does not tolerate: node {name} has {quoted(taint)}. "
                 "If that node is meant for this job, add the taint to the job's tolerations."
@@ -39,18 +54,23 @@ def _over_limits(queue: Queue, total: Resources) -> str | None:
 
 def _too_large(idle: Nodes, needs: Needs) -> str:
     if not idle.open:
-        return "No node takes jobs."
+        return "No node takes jobs." if idle.hosts else "The cluster has no nodes."
     for need, count in needs.shape:
         if not (hosts := [host for host in idle.open if host.suits(needs, need)]):
             return _no_match(idle, needs, need)
         kind = "node" if len(hosts) == len(idle.open) else "matching node"
         room = sum(host.capacity.room_for(need) for host in hosts)
+        if not room and any(host.node.capacity.holds(need._replace(tasks=0)) for host in hosts):
+            return f"No {kind} that is large enough allows another pod."
         if not room:
             return f"No {kind} can hold a task with {need}. {_largest(need, hosts)}"
         if needs.spread and (able := sum(host.capacity.room_for(need) > 0 for host in hosts)) < count:
             return f"It needs {count:,} nodes with {need} each, and the cluster has {able:,} such."
         if room < count:
-            return f"The {kind}s hold at most {counted(room, 'task')} with {need} each, not {count:,}."
+            full = " A node allows only so many pods." * any(
+                host.capacity.room_for(need._replace(tasks=0)) > host.capacity.tasks for host in hosts
+            )
+            return f"The {kind}s hold at most {counted(room, 'task')} with {need} each, not {count:,}.{full}"
     if needs.spread and (tasks := sum(count for _, count in needs.shape)) > len(idle.open):
         return f"It needs {tasks:,} nodes, and the cluster has {len(idle.open):,}."
     return f"The nodes cannot hold all tasks at once: they need {needs.total}, and the nodes have {idle.free}."
@@ -73,7 +93,7 @@ def _no_match(idle: Nodes, needs: Needs, need: Resources) -> str:
             return f"No node has GPUs with {round_size(choice.gpu_memory)}. The most is {round_size(most)}."
         if not any(map(choice.takes, nodes)):
             return "None of the nodes that it allows takes jobs and has the memory that it asks for."
-    if any(node.barrier(needs.tolerations) for node in nodes):
+    if any(node.barrier(needs.tolerations, need.gpus) for node in nodes):
         return "No node whose taints it tolerates has all that it asks for."
     return "No single node has all the labels and the GPU model that it asks for."
 

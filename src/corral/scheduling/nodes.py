@@ -15,12 +15,14 @@ class Host:
 
     def __init__(self, number: int, node: Node) -> None:
         self.number, self.node, self.name = number, node, node.name
-        self.capacity = self.free = node.capacity  # `free` is below zero while a claim waits for its victims
+        self.capacity = self.free = node.room  # `free` is below zero while a claim waits for its victims
         self.open = node.takes_jobs and not node.drained
         self.held: dict[Unit, tuple[float, Resources]] = {}  # until when, and how much
 
     def suits(self, needs: Needs, need: Resources) -> bool:
-        if self.node.taints and self.node.barrier(needs.tolerations):
+        if self.node.is_quota:
+            return True
+        if self.name in needs.shunned or (self.node.taints and self.node.barrier(needs.tolerations, need.gpus)):
             return False
         if needs.gpu_model and need.gpus and not self.node.has_gpu_model(needs.gpu_model):
             return False
@@ -40,14 +42,26 @@ class Nodes:
         self.open = [host for host in self.hosts if host.open]
         self.free = sum((host.free for host in self.open), NOTHING)  # on open nodes; a node's debt counts as none
         self.changed: set[Host] = set()  # since the timetable last looked
-        self.most_gpus = max((host.capacity.gpus for host in self.open), default=0)
+        self.most_gpus = max((host.node.capacity.gpus for host in self.open), default=0)
+        self.quota = next((host for host in self.hosts if host.node.is_quota), None)  # then it is the only one
         self._by_free_gpus: list[list[int]] = [[] for _ in range(1 + self.most_gpus)]
         for host in self.open:
             self._by_free_gpus[host.free.gpus].append(host.number)
 
+    def applicable(self, needs: Needs) -> Needs:
+        """Within a quota it is Kubernetes that keeps tasks apart."""
+        return needs._replace(exclusive=False, spread=False) if self.quota else needs
+
+    def update(self, node: Node) -> None:
+        """For a node that differs only in what others have taken of it."""
+        host = self.by_name[node.name]
+        more, host.node, host.capacity = node.room - host.capacity, node, node.room
+        self.set_free(host, host.free + more)
+
     def footprint(self, slots: Slots, exclusive: bool) -> dict[Host, Resources]:
         """What the tasks take from each node. A task may outlive its node's entry in the settings."""
         taken: dict[Host, Resources] = {}
+        exclusive = exclusive and not self.quota
         for name, need in slots:
             if host := self.by_name.get(name):
                 taken[host] = host.capacity if exclusive else taken[host] + need if host in taken else need
@@ -67,6 +81,7 @@ class Nodes:
 
         The largest tasks go first, each to the fullest node that holds it, which keeps whole nodes free.
         """
+        needs = self.applicable(needs)
         left: dict[Host, Resources] = {}
         chosen: list[Slots] = [()] * len(needs.shape)
         for part in largest_first(needs):
@@ -90,6 +105,12 @@ class Nodes:
             chosen[part] = tuple(slots)
         return sum(chosen, ())
 
+    def could_hold(self, needs: Needs, slots: Slots) -> bool:
+        """Whether the tasks can go to just these nodes, once those are empty."""
+        if not all((host := self.by_name.get(name)) and host.open and host.suits(needs, need) for name, need in slots):
+            return False
+        return all(host.capacity.holds(amount) for host, amount in self.footprint(slots, exclusive=False).items())
+
     def fullest_first(self, gpus: int) -> Iterator[Host]:
         """The open nodes with at least this many GPUs free."""
         for numbers in self._by_free_gpus[gpus:]:
@@ -97,10 +118,10 @@ class Nodes:
                 yield self.hosts[number]
 
     def set_free(self, host: Host, free: Resources) -> None:
-        before, host.free = at_least_nothing(host.free), free
+        before, host.free = host.free.at_least_nothing(), free
         self.changed.add(host)
         if host.open:
-            after = at_least_nothing(free)
+            after = free.at_least_nothing()
             self.free = self.free + after - before
             if after.gpus != before.gpus:
                 numbers = self._by_free_gpus[before.gpus]
@@ -113,7 +134,3 @@ def largest_first(needs: Needs) -> list[int]:
     if len(needs.shape) == 1:
         return [0]
     return sorted(range(len(needs.shape)), key=lambda part: needs.shape[part][0], reverse=True)
-
-
-def at_least_nothing(amount: Resources) -> Resources:
-    return amount if min(amount) >= 0 else Resources(*(max(0, part) for part in amount))

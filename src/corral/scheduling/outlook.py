@@ -50,7 +50,10 @@ class Outlook:
     def reservation(self) -> Reservation:
         assert self.first is not None
         assert self.first_lane is not None
-        reservation, need = self._timetable.reserve(self.first.request, self.now), self.first_lane.group.total
+        request, need, vigil = self.first.request, self.first_lane.group.total, self._books.vigil
+        if vigil and vigil.needs == request.needs:
+            return Reservation(NEVER, vigil.slots, self._books.nodes.footprint(vigil.slots, exclusive=False))
+        reservation = self._timetable.reserve(request, self.now)
         for pool in self.first_lane.pools if self._books.limited else ():
             if not pool.admits(need):  # filled by jobs that were let in because they end in time
                 reservation = reservation._replace(start=pool.hold(need, reservation.start).start)

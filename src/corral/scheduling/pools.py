@@ -63,4 +63,4 @@ class Pool:
         return borrowed
 
     def _covers(self, total: Resources, need: Resources) -> bool:
-        return self._guaranteed.holds(total) and any(g and n for g, n in zip(self.guarantee, need, strict=True))
+        return self._guaranteed.holds(total) and any(g and n for g, n in zip(self.guarantee, need, strict=False))

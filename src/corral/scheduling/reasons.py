@@ -1,14 +1,12 @@
 """Why a request waits: the real obstacle, with its numbers. Worked out on demand."""
 
 import bisect
-from collections.abc import Sequence
 
 from corral.model.cluster import Policy
 from corral.model.quantities import counted, round_duration
 from corral.model.resources import NOTHING, describe_amount
-from corral.scheduling import misfits
+from corral.scheduling import lacks, misfits
 from corral.scheduling.books import Books
-from corral.scheduling.nodes import at_least_nothing
 from corral.scheduling.outlook import Outlook
 from corral.scheduling.pools import Pool
 from corral.scheduling.requests import NEVER, Needs, Reason, Request
@@ -21,6 +19,7 @@ class Reasons:
 
     def explain(self, request: Request) -> Reason | None:
         """None if nothing is in its way. The request need not have been submitted."""
+        request = self._books.wary(request)
         for obstacle in (self._claim, self._standing, self._full_pool, self._nodes, self._held_back):
             if reason := obstacle(request):
                 return reason
@@ -71,17 +70,13 @@ class Reasons:
                 message = f"The job runs at most {counted(most, 'task')} at a time, and the rest wait their turn."
                 return Reason("task_limit", f"{most} at a time", message)
             return Reason("array_limit", f"{most} at a time", f"The array runs at most {most} at a time.")
-        if books.is_possible(request):
+        if books.is_possible(request) and books.fits_open_nodes(request.needs):
             return None
+        if not books.nodes.hosts:
+            return Reason("no_nodes", "the cluster has no nodes", "The cluster has no nodes. It starts when one joins.")
         if misfit := misfits.explain(books.idle, books.queue(request.queue), request.needs):
             return Reason("too_large", "too large for the present settings", misfit)
-        if overloaded := [host.node for host in books.nodes.hosts if host.node.overload]:
-            name, why = overloaded[0].name, overloaded[0].overload
-            return Reason("overloaded", f"node {name} is overloaded", f"Node {name} takes no jobs while {why}.")
-        drained = [host.name for host in books.nodes.hosts if host.node.drained]
-        return Reason(
-            "drained", "needs a drained node", f"It does not fit without the drained nodes: {_first_few(drained)}."
-        )
+        return lacks.taken(books, request.needs) or lacks.closed(books, request.needs)
 
     def _full_pool(self, request: Request) -> Reason | None:
         total = request.needs.total
@@ -106,8 +101,7 @@ class Reasons:
             self._shortfalls[request.needs] = None if fits else self._shortfall(request.needs)
         if (reason := self._shortfalls[request.needs]) is None:
             return None
-        if drained := len(self._books.idle.open) - len(self._books.nodes.open):
-            reason = reason._replace(message=f"{reason.message} Not counted: {counted(drained, 'drained node')}.")
+        reason = reason._replace(message=reason.message + lacks.left_out(self._books, request.needs))
         if (first := self._outlook.first) is None:
             return reason
         if first.request.id == request.id:
@@ -117,15 +111,20 @@ class Reasons:
         return Reason("jobs_ahead", f"behind job {first.job}", f"{reason.message} Job {first.job} is first in line.")
 
     def _shortfall(self, needs: Needs) -> Reason:
+        if quota := self._books.nodes.quota:
+            return lacks.within_quota(quota, needs)
         need, count = max(needs.shape)
         hosts = [host for host in self._books.nodes.open if any(host.suits(needs, part) for part, _ in needs.shape)]
         where = "" if len(hosts) == len(self._books.nodes.open) else " on the nodes that it may use"
-        free = sum((at_least_nothing(host.free) for host in hosts), NOTHING).amounts()
+        free = sum((host.free.at_least_nothing() for host in hosts), NOTHING).amounts()
         for kind, amount in needs.total.amounts().items():
             if amount > free[kind]:
                 asked, left = describe_amount(kind, amount), describe_amount(kind, free[kind])
                 left = f"only {left}" if free[kind] else "none"
                 return Reason("resources", f"needs {asked}, {left} free", f"It needs {asked}, with {left} free{where}.")
+        if not needs.exclusive and self._books.nodes.place(_uncounted(needs)):
+            message = "The nodes that have room for it already run as many pods as they allow."
+            return Reason("resources", "its nodes allow no more pods", message)
         if needs.exclusive:
             idle = sum(host.free == host.capacity for host in hosts)
             return Reason(
@@ -179,7 +178,11 @@ class Reasons:
         if reservation.start < NEVER:
             return f"Its reservation starts within {round_duration(reservation.start - self._outlook.now)}."
         endless = {unit.job for host in reservation.footprint for unit, (end, _) in host.held.items() if end == NEVER}
-        return f"No end is known for {_jobs(endless)}."
+        return f"No end is known for {_jobs(endless) if endless else 'the pods in its way'}."
+
+
+def _uncounted(needs: Needs) -> Needs:
+    return needs._replace(shape=tuple((need._replace(tasks=0), count) for need, count in needs.shape))
 
 
 def _limit(pool: Pool) -> tuple[str, str]:
@@ -187,8 +190,4 @@ def _limit(pool: Pool) -> tuple[str, str]:
 
 
 def _jobs(numbers: set[int]) -> str:
-    return f"job{'s' * (len(numbers) > 1)} {_first_few(sorted(numbers))}"
-
-
-def _first_few(items: Sequence[object]) -> str:
-    return ", ".join(map(str, items[:5])) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")
+    return f"job{'s' * (len(numbers) > 1)} {lacks.first_few(sorted(numbers))}"

@@ -27,7 +27,8 @@ class Choice(NamedTuple):
 
 class Reclaim:
     def __init__(self, books: Books, request: Request, at_most: Mapping[Host, Resources], now: float) -> None:
-        self._books, self._needs, self._at_most, self._now = books, request.needs, at_most, now
+        self._books, self._at_most, self._now = books, at_most, now
+        self._needs = books.nodes.applicable(request.needs)
         queues = dict.fromkeys(allocation.request.queue for allocation in books.allocations.values())
         borrowed = (unit for queue in queues if queue != request.queue for unit in books.pool(queue).borrowed())
         hoarders = (

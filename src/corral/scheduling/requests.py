@@ -21,6 +21,7 @@ class Needs(NamedTuple):
     exclusive: bool = False  # no other job may share its nodes
     spread: bool = False  # each task has a node of its own
     choice: NodeChoice | None = None
+    shunned: frozenset[str] = frozenset()  # the books fill it in from `Request.stalled_on`
 
     @property
     def total(self) -> Resources:
@@ -57,6 +58,7 @@ class Request(NamedTuple):
     time_limit: float = NEVER
     priority: int = 0
     max_running: int | None = None  # counts all running units of the job
+    stalled_on: tuple[frozenset[str], ...] = ()  # nodes where it did not come up, the latest first
 
 
 class Allocation(NamedTuple):

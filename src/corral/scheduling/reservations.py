@@ -55,7 +55,7 @@ class Timetable:
 
     def reserve(self, request: Request, now: float) -> Reservation:
         """The gang must fit the open nodes when they are idle."""
-        needs = request.needs
+        needs = self._nodes.applicable(request.needs)
         if (owner := (request.id, request.copies.first(), needs)) != self._owner:
             self._owner, self._last = owner, None
         if self._last is None or self._nodes.changed:
@@ -65,6 +65,14 @@ class Timetable:
             start, slots = self._for_one_size(needs) if len(needs.shape) == 1 else self._for_several_sizes(needs)
             self._last = Reservation(start, slots, self._nodes.footprint(slots, needs.exclusive))
         return self._last if self._last.start >= now else self._last._replace(start=now)
+
+    def resume(self, request: Request, slots: Slots) -> None:
+        """After a change of the nodes, a gang of several sizes keeps those that it had, if they still do."""
+        nodes, needs = self._nodes, self._nodes.applicable(request.needs)
+        self._owner, self._last = (request.id, request.copies.first(), needs), None
+        if len(needs.shape) > 1 and nodes.could_hold(needs, slots):
+            self._last = Reservation(NEVER, slots, footprint := nodes.footprint(slots, needs.exclusive))
+            nodes.changed.update(footprint)
 
     def _for_one_size(self, needs: Needs) -> tuple[float, Slots]:
         self._openings[needs] = openings = self._openings.pop(needs, None) or _Openings(self._nodes, needs)
@@ -105,7 +113,7 @@ def _openings(host: Host, need: Resources, most: int, exclusive: bool) -> list[O
         while not free.room_for(wanted):
             time, amount = ends.pop()
             free += amount
-        gpus, millicpus, memory = wanted - host.free
+        gpus, millicpus, memory, _ = wanted - host.free
         openings.append((time, max(0, gpus), max(0, millicpus), max(0, memory), host.number))
     return openings
 

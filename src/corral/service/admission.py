@@ -106,7 +106,7 @@ class Admission:
         return Admitted(spec, after, origin), warnings
 
     def surroundings(self, utc_offset: int) -> Surroundings:
-        sizes = [node.capacity for node in self._site.nodes if node.takes_jobs]
+        sizes = [node.capacity for one in self._site.nodes for node in one.members or [one] if node.takes_jobs]
         slots, gpus = (
             max((size.millicpus // 1000 for size in sizes), default=0),
             max((size.gpus for size in sizes), default=0),
@@ -126,7 +126,7 @@ class Admission:
         if spec.array and not spec.gang:
             raise Refusal("An array needs a job whose tasks start together, and this one turns the gang off.")
         for name in (*spec.nodes, *spec.avoided_nodes):
-            self._site.node(name)
+            self._site.check_host(name)
         several = spec.task_count > 1 and not spec.lead_only
         if (spec.interactive or spec.terminal) and (several or spec.array or spec.retries):
             raise Refusal("An interactive job has one task, and no array or retries. To enter another: corral exec -it")

@@ -6,6 +6,7 @@ from corral.model import deadlines, lifecycle
 from corral.model.cluster import NodeChoice
 from corral.model.indices import IndexSet
 from corral.model.job import Job, JobId, Task
+from corral.model.resources import ONE_TASK
 from corral.model.spec import JobSpec, Role
 from corral.scheduling.requests import NEVER, Allocation, Needs, Request, RequestId, Unit
 
@@ -13,9 +14,9 @@ from corral.scheduling.requests import NEVER, Allocation, Needs, Request, Reques
 def needs(spec: JobSpec) -> dict[str, Needs]:
     """What must fit at once, by the role in its `RequestId`."""
     if spec.gang:
-        shapes = {"": tuple((role.resources, role.replicas) for role in spec.roles)}
+        shapes = {"": tuple((role.resources + ONE_TASK, role.replicas) for role in spec.roles)}
     else:
-        shapes = {role.name: ((role.resources, 1),) for role in spec.roles}
+        shapes = {role.name: ((role.resources + ONE_TASK, 1),) for role in spec.roles}
     labels = tuple(sorted(spec.node_labels.items()))
     wishes = (
         spec.nodes,
@@ -89,7 +90,7 @@ def allocations(job: Job, changed: Iterable[Task], grace: float) -> dict[Unit, A
 
 def _allocation(job: Job, unit: Unit, tasks: Sequence[Task], grace: float) -> Allocation:
     attempt, first = job.attempts[-1], tasks[0]
-    sizes = {role.name: role.resources for role in job.spec.roles}
+    sizes = {role.name: role.resources + ONE_TASK for role in job.spec.roles}
     request = _request(job, unit.role, needs(job.spec)[unit.role], IndexSet())
     ends_at = NEVER if job.paused else first.placed_at + request.time_limit + attempt.suspended_for
     if not job.paused and (due := deadlines.due_at(job)):

@@ -43,6 +43,7 @@ class Dispatch:
             if (job := ledger.jobs.get(job_id)) and job.over_limit != over_limit:
                 ledger.apply(job_id, LimitChanged(now, over_limit))
         retry = [now + SHORTAGE_RETRY] if self.shortage else []
+        retry += filter(None, [self._scheduler.due])
         warnings = (hold.warn_at for hold in ledger.held.values() if not hold.warned)
         return min([*ledger.pausing.values(), *ledger.alarms.values(), *warnings, *retry], default=None)
 

@@ -64,10 +64,24 @@ class Site:
             raise NotFound(f"There is no node {quoted(name)}.{did_you_mean(name, hosts)}")
         return hosts[name].node
 
+    def check_host(self, name: str) -> None:
+        """That a job can name it. Behind a quota, the real nodes may be unknown."""
+        books = self.scheduler.books
+        if not books.idle.quota:
+            self.node(name)
+        elif books.members and name not in books.members.by_name:
+            raise NotFound(f"There is no node {quoted(name)}.{did_you_mean(name, books.members.by_name)}")
+
     def adjust(self, changes: Mapping[tuple[str, str], Mapping[str, object] | None]) -> None:
         """Replace the keys that commands have set for each. None forgets them."""
         self.adjustments = {name: keys for name, keys in {**self.adjustments, **changes}.items() if keys is not None}
         self.scheduler.configure(self._setup())
+
+    def set_nodes(self, nodes: Sequence[Node]) -> None:
+        """As the backend has them now. A drain stays with a node's name while the node is away."""
+        if tuple(nodes) != tuple(self._nodes):
+            self._nodes = nodes
+            self.scheduler.configure(self._setup())
 
     def set_overload(self, node: str, reason: str | None) -> None:
         if self.overloads.get(node) != reason:
@@ -90,7 +104,8 @@ class Site:
 
     def _as_it_stands(self, node: Node) -> Node:
         overload = self.overloads.get(node.name)
-        return replace(node, drained=bool(overload) or (NODE, node.name) in self.adjustments, overload=overload)
+        drained = bool(overload or node.closed) or (NODE, node.name) in self.adjustments
+        return replace(node, drained=drained, overload=overload) if drained else node
 
     def _setup(self) -> Setup:
         queues = {queue.name: queue for queue in self.settings.queues}

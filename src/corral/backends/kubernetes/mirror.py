@@ -34,16 +34,18 @@ class Mirror:
         slim: Callable[[Json], Json] | None = None,
         gone: Callable[[Json], None] | None = None,
         listed: Callable[[float], None] | None = None,
+        denied_pause: float | None = None,
     ) -> None:
         """`selectors` has labelSelector or fieldSelector. `slim` keeps of an object what is needed.
 
         `gone` gets the last state of a deleted object, where the watch tells it, just before `changed` does.
         `listed` is called after each whole list has been passed on, with the `time.monotonic()` at which it began.
+        `denied_pause` is for what the account can do without: it then asks again only that seldom.
         """
         self.objects, self.settled, self.denied = {}, asyncio.Event(), None
         self._connection, self._path, self._selectors = connection, path, dict(selectors or {})
         self._changed, self._slim, self._gone, self._listed = changed, slim, gone, listed
-        self._version = ""
+        self._version, self._denied_pause = "", denied_pause
 
     async def run(self) -> None:
         """Until it is cancelled. After a break, `changed` hears of the differences."""
@@ -61,7 +63,7 @@ class Mirror:
             except Rejected as error:
                 self._version, self.denied = "", error
                 self.settled.set()
-                pause = denied_pause = min(denied_pause * 2, DENIED_PAUSE)
+                pause = denied_pause = self._denied_pause or min(denied_pause * 2, DENIED_PAUSE)
             if time.monotonic() - began > 10:
                 waits = pauses()
             await asyncio.sleep(pause + next(waits))

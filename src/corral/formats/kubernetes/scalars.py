@@ -9,6 +9,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from corral.model.errors import Refusal, quoted
+from corral.model.quantities import BINARY_UNITS, QUANTITY_UNITS, read_quantity
 
 _TRUTHS = {
     spelling: truth
@@ -18,11 +19,6 @@ _TRUTHS = {
 }
 _WHOLE = re.compile(r"([+-]?)(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[oO]?[0-7]{1,22}|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[+-]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][+-]?[0-9]+)?")
-_QUANTITY = re.compile(
-    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE])?)"
-)
-_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_UNITS = {**{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}, **_BINARY}
 _PLACEHOLDER = re.compile(r"\$\{?\w|\{\{|<[^<>]+>")
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
@@ -66,13 +62,11 @@ def parse_mode(text: str) -> int:
 
 def parse_quantity(text: str) -> Fraction:
     """From `2`, `500m`, `1.5Gi`, `129M` or `129e6`, rounded up to a thousandth."""
-    if not (match := _QUANTITY.fullmatch(text.strip())):
+    if (amount := read_quantity(text)) is None:
         raise Refusal(f"{quoted(text)} is not a quantity.{unfilled(text) or _respelt(text)}")
-    number, exponent, unit = match.groups()
-    amount = Fraction(number) * (_UNITS[unit] if unit else Fraction(10) ** int(exponent or 0))
     if amount < 0:
         raise Refusal(f"{quoted(text)} is below zero.")
-    if amount > _BINARY["Ei"]:
+    if amount > BINARY_UNITS["Ei"]:
         raise Refusal(f"{quoted(text)} is too large. The most is 1Ei.")
     return Fraction(math.ceil(amount * 1000), 1000)
 
@@ -81,8 +75,8 @@ def format_quantity(amount: Fraction) -> str:
     """One spelling for each amount."""
     if amount.denominator > 1:
         return f"{amount * 1000}m"
-    units = (unit for unit in (*_BINARY, *"MGTP") if amount and not amount % _UNITS[unit])
-    return min((f"{amount}", *(f"{amount / _UNITS[unit]}{unit}" for unit in units)), key=len)
+    units = (unit for unit in (*BINARY_UNITS, *"MGTP") if amount and not amount % QUANTITY_UNITS[unit])
+    return min((f"{amount}", *(f"{amount / QUANTITY_UNITS[unit]}{unit}" for unit in units)), key=len)
 
 
 def _respelt(text: str) -> str:
