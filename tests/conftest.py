@@ -1,12 +1,16 @@
+import os
 import signal
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.containers import Yard
+from tests.control_plane import ControlPlane
 from tests.harness import CLUSTER, Site
 from tests.machine import Machine
+from tests.nodes.sites import ClusterSite
+from tests.nodes.working import API_FLAGS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -74,3 +78,22 @@ def yard(shared_yard):
 def machine():
     with closing(Machine()) as one:
         yield one
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """A test must leave no node on it, and no pod that waits for one."""
+    with closing(ControlPlane(api_flags=API_FLAGS)) as one:
+        yield one
+
+
+@pytest.fixture
+def cluster_site(control_plane, tmp_path):
+    """Makes a `ClusterSite`."""
+    with ExitStack() as stack:
+
+        def make(mode="owner", **options):
+            root = tmp_path / f"cluster-{os.urandom(2).hex()}"
+            return stack.enter_context(closing(ClusterSite(root, control_plane, mode, **options)))
+
+        yield make

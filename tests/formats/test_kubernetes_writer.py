@@ -3,7 +3,6 @@ import os
 import re
 import subprocess
 from base64 import b64decode
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -14,7 +13,7 @@ from corral.formats import read_jobs, write_jobs
 from corral.formats.linting import under_preset
 from corral.model.errors import Refusal
 from corral.model.spec import JobSpec, Role, VolumeMount
-from tests.control_plane import LOOPBACK, ControlPlane
+from tests.control_plane import LOOPBACK
 from tests.harness import until
 
 GANG = """
@@ -93,12 +92,6 @@ def converted(text, format="kubernetes"):
     return write_jobs(reading.jobs, format, reading.stored)
 
 
-@pytest.fixture(scope="session")
-def control_plane():
-    with closing(ControlPlane()) as one:
-        yield one
-
-
 def output_of(pod, stored):
     """Runs its container's command here, with the variables that a kubelet would give it."""
 
@@ -134,6 +127,7 @@ def test_the_pods_that_the_job_controller_makes_find_their_places(control_plane,
     control_plane.start_controller_manager()
     made = control_plane.json("apply", "-f", "-", input=text)["items"]
     pods = until(lambda: len(found := control_plane.json("get", "pods")["items"]) == 9 and found)
+    control_plane.out("delete", "jobs", "--all", "--wait=false")  # or they would land on another test's nodes
     stored = {one["metadata"]["name"]: one["data"] for one in made if one["kind"] == "ConfigMap"}
     for secret in (one for one in made if one["kind"] == "Secret"):
         stored[secret["metadata"]["name"]] = {key: b64decode(value).decode() for key, value in secret["data"].items()}
