@@ -3,6 +3,7 @@
 import itertools
 import re
 import socket
+from collections import Counter
 from urllib.parse import urlencode
 
 import openapi_spec_validator
@@ -35,7 +36,8 @@ def target(table, path, asked):
 
 
 def test_every_route_is_open_to_whom_it_should_be_and_answers_as_documented(lab):
-    assert sorted(routes_of(assembled())) == sorted(KNOWN), "Each route needs a row in a table of tests/routes/."
+    served = Counter(routes_of(assembled()))
+    assert served == Counter(KNOWN), "Each route is served once, and needs a row in a table of tests/routes/."
     openapi_spec_validator.validate(lab.document)
     wrong = []
     for caller, (table, method, path, rule) in itertools.product(CALLERS, ROWS):
