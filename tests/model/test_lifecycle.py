@@ -3,6 +3,7 @@ import pytest
 from corral.model import lifecycle
 from corral.model.errors import Conflict
 from corral.model.events import (
+    Alarm,
     DependencyEnded,
     Forget,
     Launch,
@@ -157,3 +158,26 @@ def test_a_report_from_an_earlier_attempt_changes_nothing():
     before = story.end("main.0", 1).start().job
     story.happen(TaskEnded(old, Exit(9, Cause.EXITED, 0)))
     assert (story.job, story.effects) == (before, [Forget(old)])
+
+
+def test_a_gang_that_stalls_waits_again_ever_longer_and_uses_no_retry():
+    story, pauses = Story(Role(replicas=2)), []
+    for _ in range(7):
+        story.place().end("main.1", None, Cause.STALLED)
+        assert Tell(Order.STOP, (story.key("main.0"),)) in story.effects
+        assert story.end("main.0", 143, Cause.STOPPED).result == ("held", None)
+        pauses.append(story.job.retry_at - 3)
+        assert story.happen(PauseEnded(story.job.retry_at)).job.state == "pending"
+    assert pauses == [2, 6, 18, 54, 162, 300, 300]
+    assert story.start().end("main.0", 0).end("main.1", 0).result == ("succeeded", 0)
+
+
+def test_a_stall_outside_a_gang_spends_none_of_the_failure_budget():
+    story = Story(Role(), gang=False, failure_budget=0).place().end("main.0", None, Cause.STALLED)
+    assert story.happen(PauseEnded(story.job.retry_at)).start().end("main.0", 0).result == ("succeeded", 0)
+
+
+@pytest.mark.parametrize(("finished_at", "state"), [(50, "succeeded"), (150, "failed")])
+def test_news_of_a_success_before_the_deadline_counts_though_it_comes_after(finished_at, state):
+    story = Story(deadline=100).start().happen(Alarm(120))
+    assert story.happen(TaskEnded(story.key("main.0"), Exit(finished_at, Cause.EXITED, 0))).job.state == state

@@ -86,6 +86,7 @@ class World:
         if self.running:
             key = self.rng.choice(sorted(self.running, key=str))
             endings = [(Cause.EXITED, 0)] * 6 + [(Cause.EXITED, 1)] * 2 + [(Cause.TIME_LIMIT, 143), (Cause.LOST, None)]
+            endings += [(Cause.STALLED, None)]
             ending = (Cause.STOPPED, 143) if key in self.told_to_stop else self.rng.choice(endings)
             finding = None if ending[1] == 0 else Finding("x", "", "", blame=self.rng.choice(list(Blame)))
             exit = Exit(self.now, *ending, finding=finding)

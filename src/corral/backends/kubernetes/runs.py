@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from corral.backends.kubernetes import verdicts
-from corral.backends.kubernetes.connection import JOBS, PODS, Rejected, Unreachable
+from corral.backends.kubernetes.connection import JOBS, PODS
 from corral.backends.kubernetes.ground import Ground
 from corral.backends.kubernetes.musters import Muster
 from corral.backends.kubernetes.notes import Note
@@ -74,7 +74,7 @@ class Run:
     async def _follow(self) -> None:
         try:
             while (exit := await self._step(time.time())) is None:
-                due = min(self._patience.due, self.steward.due, self._forced_at())
+                due = self._forced_at() if self._note.ending else min(self._patience.due, self.steward.due)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(LONGEST_WAIT, max(0.01, due - time.time()))):
                         await self._seen.changed.wait()
@@ -149,8 +149,7 @@ class Run:
             code = 137 if sight.started_at and ending.cause is not Cause.LOST else None
             return replace(ending, at=max(ending.at, time.time()), code=code)  # it is removed once that is committed
         if self._deleted_at is None:
-            with suppress(Rejected, Unreachable):
-                await self.steward.before_the_end(sight)
+            await self.steward.before_the_end(sight)
             await estate.delete(PODS, pod["metadata"]["name"], self._grace())
             self._deleted_at = time.time()
         return None

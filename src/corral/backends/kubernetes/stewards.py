@@ -7,7 +7,7 @@ import time
 from dataclasses import asdict, replace
 from typing import cast
 
-from corral.backends.kubernetes import channels, delivery, verdicts, wrapper
+from corral.backends.kubernetes import delivery, verdicts, wrapper
 from corral.backends.kubernetes.connection import PODS
 from corral.backends.kubernetes.consoles import Line
 from corral.backends.kubernetes.ground import Ground
@@ -15,6 +15,7 @@ from corral.backends.kubernetes.musters import Muster
 from corral.backends.kubernetes.names import ORDERS
 from corral.backends.kubernetes.notes import POSITION, Note
 from corral.backends.kubernetes.sightings import Seen
+from corral.backends.kubernetes.signals import Signals
 from corral.backends.kubernetes.transcripts import Transcript
 from corral.backends.kubernetes.verdicts import Sight
 from corral.backends.local.runtime import messages
@@ -23,7 +24,6 @@ from corral.model.errors import Conflict, Refusal
 from corral.model.events import Order, TaskKept, TaskStarted
 from corral.model.job import Cause, Exit, TaskKey
 
-SIGNAL_PATIENCE = 20.0
 TRIES = 5  # to get the code in, and the terminal
 SKEW = 5.0  # between the clocks of the server and of a node
 
@@ -42,9 +42,8 @@ class Steward:
         self._kept: wrapper.Kept | None = None
         self._kept_until: float | None = None  # as ordered
         self._said: str | None = None  # the orders that the pod has
-        self._signals: list[signal.Signals] = []
+        self._signals = Signals(ground.connection, note, self._save, self.say)
         self._stopped = self._reported = self._kept_reported = False
-        self._paused = note.paused_at is not None
 
     @property
     def pod(self) -> tuple[str, str]:
@@ -53,7 +52,7 @@ class Steward:
             if fault := self._ground.connection.fault:
                 raise Conflict(f"The cluster does not answer: {fault}.")
             raise Conflict(f"Task {self._key.label} of job {self._key.job} has just ended.")
-        return self._seen.pod["metadata"]["name"], self._note.containers[-1]
+        return self._pod_name, self._note.containers[-1]
 
     @property
     def is_held(self) -> bool:
@@ -61,16 +60,19 @@ class Steward:
 
     @property
     def due(self) -> float:
-        """When its time is up."""
+        return min(self._time_up_at, self._signals.due)
+
+    @property
+    def _time_up_at(self) -> float:
         note = self._note
-        if note.ending or self.is_held:
-            return math.inf if note.ending else self._keeping.until
+        if self.is_held:
+            return self._keeping.until
         if note.started_at is None or note.paused_at or not self._limit:
             return math.inf
         return note.started_at + note.paused_for + self._limit
 
     def ending(self, now: float) -> Exit | None:
-        if self._stopped or now >= self.due:
+        if self._stopped or now >= self._time_up_at:
             return Exit(now, Cause.STOPPED if self._stopped or self.is_held else Cause.TIME_LIMIT)
         return None
 
@@ -79,14 +81,14 @@ class Steward:
             case Order.STOP:
                 self._stopped = True
             case Order.PAUSE | Order.RESUME:
-                self._paused = order is Order.PAUSE
+                self._signals.paused = order is Order.PAUSE
             case Order.KEEP if value:
-                self._paused, self._kept_until = False, value
+                self._signals.paused, self._kept_until = False, value
                 self._keeping.hold(value)
             case Order.LIMIT:
                 self._limit = value
             case Order.SIGNAL if value:
-                self._signals.append(signal.Signals(int(value)))
+                self._signals.waiting.append(signal.Signals(int(value)))
             case Order.WARN if value:
                 self.say(f"This job reaches its time limit at {_clock(value)}. Save your work.")
         self._seen.changed.set()
@@ -117,14 +119,15 @@ class Steward:
         await self._give_orders()
         await self._report_start(sight)
         self._report_keeping()
-        await self._send_signals()
+        assert self._seen.pod
+        if await self._signals.send(self._pod_name) and (end := verdicts.last_moment(self._seen.pod)):
+            self.say(f"Suspended. Kubernetes ends its pod at {_clock(end)}, whether it is resumed or not.")
 
     async def before_the_end(self, sight: Sight) -> None:
-        """A pod takes its log with it, and a paused process does not hear of its end."""
+        """A pod takes its log with it."""
         self._save()
         self._read(sight.begun)
-        if self._note.paused_at:
-            await self._signal(signal.SIGCONT)
+        await self._signals.thaw(self._pod_name)
         if sight.begun:
             await self._transcript.attached()
 
@@ -161,13 +164,17 @@ class Steward:
     def _waits(self) -> bool:
         return self._muster.blueprints[self._key].waits if self._muster else self._note.go_at is not None
 
+    @property
+    def _pod_name(self) -> str:
+        assert self._seen.pod
+        return str(self._seen.pod["metadata"]["name"])
+
     def _save(self) -> None:
         self._ground.notes.write(self._name, self._note)
 
     def _read(self, containers: tuple[str, ...]) -> None:
-        for name in containers if self._seen.pod else ():
-            assert self._seen.pod
-            self._transcript.follow(self._seen.pod["metadata"]["name"], name, name != self._note.containers[-1])
+        for name in containers:
+            self._transcript.follow(self._pod_name, name, name != self._note.containers[-1])
 
     def _heard(self, word: wrapper.Word) -> None:
         if isinstance(word, wrapper.Kept) and self._note.keep and not self._kept:
@@ -205,7 +212,7 @@ class Steward:
         orders = wrapper.orders(True, self._kept_until)
         if orders != (self._said or self._seen.pod["metadata"].get("annotations", {}).get(ORDERS)):
             change = {"metadata": {"annotations": {ORDERS: orders}}}
-            rejected = await self._ground.estate.patch(PODS, self.pod[0], change)
+            rejected = await self._ground.estate.patch(PODS, self._pod_name, change)
             if rejected and rejected.status != 404 and not self._note.started_at:
                 raise Refusal(f"Kubernetes would not pass the order to start on to its pod: {rejected}")
         self._said = orders
@@ -221,7 +228,7 @@ class Steward:
         note.spare = 0
         self._save()
         if unused > 0 and self._ground.settings.is_tenant:  # its server may be asleep at the time limit
-            await self._ground.estate.patch(PODS, self.pod[0], {"spec": {"activeDeadlineSeconds": seconds - unused}})
+            await self._ground.estate.patch(PODS, self._pod_name, {"spec": {"activeDeadlineSeconds": seconds - unused}})
 
     def _host(self, sight: Sight) -> str | None:
         return sight.node if self._ground.settings.is_tenant else None
@@ -236,31 +243,6 @@ class Steward:
         if not self._kept_reported:
             self._kept_reported = True
             self._ground.report(TaskKept(self._key, Exit(self._kept.at, Cause.EXITED, self._kept.code)))
-
-    async def _send_signals(self) -> None:
-        note = self._note
-        if self._paused and note.paused_at is None:
-            note.paused_at = time.time()
-            self._save()
-            if await self._signal(signal.SIGSTOP) and self._seen.pod and (end := verdicts.last_moment(self._seen.pod)):
-                self.say(f"Suspended. Kubernetes ends its pod at {_clock(end)}, whether it is resumed or not.")
-        elif note.paused_at is not None and not self._paused:
-            await self._signal(signal.SIGCONT)
-            note.paused_at, note.paused_for = None, note.paused_for + time.time() - note.paused_at
-            self._save()
-        while self._signals:
-            await self._signal(self._signals.pop(0))
-
-    async def _signal(self, number: signal.Signals) -> bool:
-        assert self._seen.pod
-        try:
-            async with asyncio.timeout(SIGNAL_PATIENCE):
-                name = self._seen.pod["metadata"]["name"]
-                await channels.send(self._ground.connection, name, self._note.containers[-1], number)
-        except (Conflict, TimeoutError) as fault:
-            self.say(f"{number.name} did not reach the task. {str(fault) or 'Its node does not answer.'}")
-            return False
-        return True
 
 
 def _clock(at: float) -> str:
