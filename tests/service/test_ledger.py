@@ -37,6 +37,13 @@ NODES = [
 QUEUES = (Queue("p", guarantee=Quota(2)), Queue("q", guarantee=Quota(1), max=Quota(3), eligible_per_user=2))
 
 
+class Hardware(Devices):
+    """The part of a backend that the ledger needs."""
+
+    def assign(self, node, role, leader, job, index):
+        return super().assign(node, role, leader)
+
+
 class World:
     def __init__(self, path, seed, ports):
         self.rng, self.engine, self.ports = random.Random(seed), open_database(path), ports
@@ -46,7 +53,7 @@ class World:
         self.restart()
 
     def restart(self):
-        self.writer, devices = Writer(self.engine), Devices(NODES, self.ports)
+        self.writer, devices = Writer(self.engine), Hardware(NODES, self.ports)
         self.scheduler = Scheduler(Setup(tuple(local.node for local in NODES), QUEUES))
         holdings = Holdings(self.scheduler, devices)
         self.ledger = Ledger(holdings, self.reader.job, self.reader.unfinished(), self.writer.last_job)

@@ -23,7 +23,9 @@ def pod(main, first=None, failure=None, disruption=None, deleted_at=None, beside
     spec = {"nodeName": "a", "containers": containers + [{"name": "proxy", "image": "i"}] * bool(beside)}
     spec["initContainers"] = [{"name": "first", "image": "i"}] * bool(first)
     made = {"metadata": {"uid": "1"}, "spec": spec, "status": {}}
-    made["status"] = statuses.status(made, {"first": first, "main": main, "proxy": beside}, None, stamp(), failure)
+    made["status"] = statuses.status(
+        made, {"first": first or {}, "main": main, "proxy": beside or {}}, None, stamp(), failure
+    )
     if disruption:
         made["status"]["conditions"].append({"type": "DisruptionTarget", "status": "True", "reason": disruption})
     if deleted_at:

@@ -33,11 +33,6 @@ _ROUTES = (
 )
 
 
-def operations() -> list[str]:
-    """Every route, as "METHOD /whole/{path}"."""
-    return [operation for routes in _ROUTES for operation in routes.operations]
-
-
 def create_app(services: Services, url: str) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     entitlements = services.people.entitlements

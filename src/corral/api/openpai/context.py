@@ -62,13 +62,11 @@ class Routes:
             request.state.subject = subject
 
         self.router = APIRouter(prefix=f"{ROOT}/api", dependencies=[Depends(note_subject)])
-        self.operations: list[str] = []
 
     def __call__(self, method: str, *paths: str) -> Callable[[Endpoint], Endpoint]:
         def add(endpoint: Endpoint) -> Endpoint:
             for path in paths:
                 self.router.add_api_route(path, endpoint, methods=[method])
-                self.operations.append(f"{method} {self.router.prefix}{path}")
             return endpoint
 
         return add

@@ -36,7 +36,8 @@ class Signals:
             self._frozen = paused if await self._one(pod, signal.SIGSTOP if paused else signal.SIGCONT) else None
         self.due = time.time() + AGAIN if self._frozen is None else math.inf
         if note.paused_at is not None and not paused and self._frozen is False:
-            note.paused_at, note.paused_for = None, note.paused_for + time.time() - note.paused_at
+            note.paused_for += time.time() - note.paused_at
+            note.paused_at = None
             self._save()
         while self.waiting:
             await self._one(pod, self.waiting.pop(0))

@@ -103,7 +103,7 @@ def _exit(pod: Json, states: dict[str, Json], has_begun: bool, now: float) -> Ex
         return Exit(at, Cause.LOST, detail="its container's end is not known, as after a restart of its node")
     if failed != main:
         return Exit(at, Cause.NOT_STARTED, code, f"init container {failed} exited with {code}")
-    if isinstance(read_word(ended.get("message", "").encode(errors="replace")), GaveUp):
+    if isinstance(read_word((ended.get("message") or "").encode(errors="replace")), GaveUp):
         return Exit(at, Cause.STALLED, detail="its pod waited for its peers or for the server, and gave up")
     return Exit(at, Cause.EXITED, code)
 
