@@ -1,15 +1,18 @@
 """The contract between the control loop and a backend. Every call may be repeated without harm."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from corral.model.access import Channel, Visit, Window
 from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Job, Placement, Task, TaskKey
-from corral.model.pods import Container, Shelf
+from corral.model.pods import Container, GivenFile, Shelf
 from corral.model.spec import JobSpec, RegistryLogin, Role
+from corral.model.volumes import ClaimState, ClusterClaim
+
+T = TypeVar("T")
 
 
 class Exhausted(Exception):
@@ -49,6 +52,7 @@ class Bind:
     source: str  # a path of the machine. On Kubernetes, a claim's name and then any folder in it, as CLAIM/FOLDER
     target: str  # absolute, or relative to where the task starts
     read_only: bool
+    claim: ClusterClaim | None = None  # the one that `source` names
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,8 @@ class Stock:
     source: str | None = None  # of a claim's volume, as in `Bind`, or a path on the node
     read_only: bool = False
     files: tuple[tuple[str, str, int], ...] = field(default=(), repr=False)  # path, content, mode
+    claim: ClusterClaim | None = None  # the one that `source` names
+    outside: tuple[GivenFile, ...] = ()  # more files, of Secrets and ConfigMaps that only the cluster holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +129,37 @@ class Console(Protocol):
     def resize(self, window: Window) -> None: ...
 
     def close(self) -> None: ...
+
+
+class ClaimKeeper(Protocol):
+    """A cluster's claims, which hold the volumes there. Each call ends in bounded time, and may raise a `Refusal`."""
+
+    @property
+    def keeps_names(self) -> bool:
+        """Whether a manifest's claim is made under its own name."""
+
+    def name_for(self, volume: str) -> str:
+        """A claim's name that no other volume and no other installation has. It begins with corral-."""
+
+    def wait_for(self, call: Coroutine[Any, Any, T]) -> T:
+        """Runs it on the event loop, for another thread."""
+
+    async def look(self, name: str, events: bool = False) -> ClaimState | None: ...
+
+    async def keys(self, kind: str, name: str) -> frozenset[str] | None:
+        """Of a "Secret" or a "ConfigMap" of the namespace. None if there is none, or it is Corral's own."""
+
+    async def provide(self, claim: ClusterClaim, dry_run: bool = False) -> None:
+        """Make it unless it is there. A borrowed one must be."""
+
+    async def amend(self, claim: ClusterClaim, dry_run: bool = False) -> None:
+        """As `provide`, and one that is there gets what `claim` states."""
+
+    async def remove(self, claim: ClusterClaim) -> None:
+        """With its files, if Corral has made it."""
+
+    async def run_python(self, claim: ClusterClaim, program: str) -> Channel:
+        """The program starts in the claim's top folder. What was needed for that goes when the channel is closed."""
 
 
 class Backend(Protocol):

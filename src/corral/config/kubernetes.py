@@ -29,6 +29,12 @@ def _parse_mode(text: str) -> str:
     return text.lower()
 
 
+def _parse_access_mode(text: str) -> str:
+    if text not in ("ReadWriteMany", "ReadWriteOnce"):
+        raise Refusal(f"{quoted(text)} is not one of ReadWriteMany, ReadWriteOnce.")
+    return text
+
+
 def parse_image_name(text: str) -> str:
     parse_image(text)
     return text
@@ -44,6 +50,7 @@ class KubernetesSection(Section):
     runtime_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a RuntimeClass"))] = None
     storage_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a StorageClass"))] = None
     volume_size: Annotated[int, scalar(parse_size)] = 100 * 2**30
+    access_mode: Annotated[str, scalar(_parse_access_mode)] = "ReadWriteMany"  # of the claims for volumes
     helper_image: Annotated[str, scalar(parse_image_name)] = "python:3.13-slim"  # reaches the files of claims
 
     @property

@@ -19,6 +19,31 @@ Parts = tuple[str, ...]  # a path in a volume, as `parse_inner_path` gives it
 
 
 @dataclass(frozen=True, slots=True)
+class ClusterClaim:
+    """The PersistentVolumeClaim that holds a volume's files. What it leaves open is as the settings say."""
+
+    name: str
+    borrowed: bool = False  # it was there already, so Corral never makes, changes or deletes it
+    size: int | None = None
+    storage_class: str | None = None
+    access_modes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimState:
+    """What the cluster says of a claim."""
+
+    name: str
+    phase: str  # Pending, Bound, Lost or Terminating
+    ours: bool = False  # this installation has made it
+    volume: str | None = None  # the PersistentVolume
+    capacity: str | None = None
+    storage_class: str | None = None
+    access_modes: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Volume:
     name: str
     readers: tuple[str, ...] = ()  # members, as `people.parse_member` reads them
@@ -27,6 +52,7 @@ class Volume:
     owner: str | None = None  # of a personal volume
     claim: tuple[str, str] | None = None  # the queue, whose members may write too, and the claim that it was made for
     maker: str | None = None  # who made that claim
+    kept_in: ClusterClaim | None = None  # None: on a cluster, in a claim that is named after the volume
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +97,11 @@ def parse_volume_name(value: object, new: bool = False) -> str:
     if new and name.partition("@")[0].lower() == PERSONAL:
         raise Refusal(f"The name {PERSONAL} is taken: it is each user's own volume. Choose another.")
     return name
+
+
+def is_object_name(text: str) -> bool:
+    """Whether Kubernetes could have a claim, a Secret or a ConfigMap of this name."""
+    return len(text) <= 253 and all(re.fullmatch("[a-z0-9]([a-z0-9-]*[a-z0-9])?", one) for one in text.split("."))
 
 
 def usual_target(name: str) -> str:

@@ -73,7 +73,7 @@ class Pieces:
 
     @contextmanager
     def _held(self, flags: int = 0) -> Iterator[tuple[int, int]]:
-        with explained(self._tree.name), staging(self._tree.yard) as drafts:
+        with explained(self._tree.name), staging(self._tree.yard, self._tree.guarded) as drafts:
             try:
                 with explained(self._tree.name), self._locked(drafts, flags) as fd:
                     yield drafts, fd

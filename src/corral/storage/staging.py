@@ -27,10 +27,13 @@ _uses: dict[tuple[int, int], _Use] = {}  # by the device and inode of the folder
 
 
 @contextmanager
-def staging(parent: int) -> Iterator[int]:
-    """A thread that acts for an account gets a folder within, which it can write to and no job can reach."""
+def staging(parent: int, guarded: bool = True) -> Iterator[int]:
+    """A thread that acts for an account gets a folder within, which it can write to and no job can reach.
+
+    In a claim it cannot be `guarded`: the file system may take root for nobody, and a pod's fsGroup widens all modes.
+    """
     identity = acting.current()
-    with acting.acting_as(None), _servers(parent) as folder, ExitStack() as stack:
+    with acting.acting_as(None), _servers(parent, guarded) as folder, ExitStack() as stack:
         if identity:
             with suppress(FileExistsError):
                 os.mkdir(str(identity.uid), 0o700, dir_fd=folder)
@@ -41,7 +44,7 @@ def staging(parent: int) -> Iterator[int]:
 
 
 @contextmanager
-def _servers(parent: int) -> Iterator[int]:
+def _servers(parent: int, guarded: bool) -> Iterator[int]:
     above = os.fstat(parent)
     use = _uses.setdefault((above.st_dev, above.st_ino), _Use())
     with use.lock:
@@ -51,7 +54,7 @@ def _servers(parent: int) -> Iterator[int]:
     try:
         with opened(STAGING, FOLDER, parent) as folder:
             facts = os.fstat(folder)
-            if os.geteuid() == 0 and (facts.st_uid or facts.st_mode & 0o077):
+            if guarded and os.geteuid() == 0 and (facts.st_uid or facts.st_mode & 0o077):
                 raise OSError(errno.EPERM, f"its folder {STAGING} is not the server's alone")
             yield folder
     finally:
@@ -65,10 +68,10 @@ def _servers(parent: int) -> Iterator[int]:
                 os.rmdir(STAGING, dir_fd=parent)
 
 
-def sweep(parent: int) -> None:
+def sweep(parent: int, guarded: bool = True) -> None:
     if not os.access(STAGING, os.F_OK, dir_fd=parent):
         return
-    with staging(parent) as folder:
+    with staging(parent, guarded) as folder:
         for _, _, names, inner in os.fwalk(dir_fd=folder):
             for name in names:
                 with suppress(OSError):

@@ -45,6 +45,8 @@ class VolumeTree:
     yard: int  # holds the staging folder
     owner: tuple[int, int] | None  # the uid and gid of what is made
     shared: bool  # where there are ACLs, every writer gets the owner's rights
+    guarded: bool = True  # as for `staging`
+    for_all: bool = False  # every uid gets the owner's rights, since only members can mount it
 
     def stat(self, path: Parts, follow: bool = False) -> Entry:
         with explained(self.name, path), reach(self.top, path, follow) as place:
@@ -76,7 +78,7 @@ class VolumeTree:
     def put(self, items: Sequence[Item]) -> None:
         """Folders on the way are made. The items before a refused one may have been put."""
         self.check_room(items[0].path if items else (), sum(len(item.content) for item in items))
-        with explained(self.name), staging(self.yard) as drafts:
+        with explained(self.name), staging(self.yard, self.guarded) as drafts:
             for start in range(0, len(items), TOGETHER):
                 self._put_together(drafts, items[start : start + TOGETHER])
 
@@ -108,7 +110,7 @@ class VolumeTree:
             mode = _mode_of(parent, name) if item.mode is None else item.mode & 0o777
             if inherited := acls.read(parent, acls.DEFAULT):
                 os.setxattr(fd, acls.ACCESS, inherited)
-            os.fchmod(fd, acls.shared(mode) if inherited and self.shared else mode)
+            os.fchmod(fd, self._widened(acls.shared(mode) if inherited and self.shared else mode))
             if item.modified_ns is not None:
                 os.utime(fd, ns=(time.time_ns(), item.modified_ns))
             self._hand_over(fd, parent)
@@ -175,13 +177,16 @@ class VolumeTree:
                     raise OSError(errno.ENOTDIR, "file") from None
 
     def _make_folder(self, parent: int, name: str, mode: int | None = None) -> None:
-        mode = (0o755 if mode is None else mode & 0o777) | 0o700
+        mode = self._widened((0o755 if mode is None else mode & 0o777) | 0o700)
         mode = acls.shared(mode) if self.shared and acls.read(parent, acls.DEFAULT) else mode
         os.mkdir(name, mode, dir_fd=parent)
         with opened(name, FOLDER, parent) as folder:
             if (facts := os.fstat(folder)).st_uid == acting.uid() and not os.listdir(folder):  # or it was swapped
                 os.fchmod(folder, mode | facts.st_mode & stat.S_ISGID)
                 self._hand_over(folder, parent)
+
+    def _widened(self, mode: int) -> int:
+        return (mode >> 6 & 7) * 0o111 if self.for_all else mode
 
     def _put_link(self, drafts: int, draft: str, item: Item) -> None:
         os.symlink(item.target, draft, dir_fd=drafts)
