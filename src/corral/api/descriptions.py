@@ -49,6 +49,8 @@ def describe(service: JobService, found: Found, why: replies.Why | None) -> Cell
         facts["Data"] = "\n".join(f"{key}:\n----\n{text}" for key, text in found.values.data.items()) or NONE
     elif isinstance(thing, Stored) and not thing.claim:
         facts["Data"] = _lines({key: f"{size} bytes" for key, size in thing.sizes.items()})
+    elif found.state:
+        facts["Events"] = "\n".join(found.state.events) or NONE
     elif isinstance(thing, NodeUse):
         facts |= {"Capacity": _lines(amounts(thing.node.capacity)), "Free": _lines(amounts(thing.free))}
         facts |= {"Jobs": ", ".join(map(str, thing.jobs)), "Drained": thing.drain_reason or thing.node.overload}

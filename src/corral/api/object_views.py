@@ -11,6 +11,7 @@ from corral.model.kinds import DEPLOYMENT, POD
 from corral.model.objects import SECRET, Stored
 from corral.model.quantities import format_size
 from corral.model.resources import Resources
+from corral.model.volumes import ClaimState
 from corral.model.workloads import TaskPod
 from corral.service.cluster import NodeUse
 from corral.service.inventory import Found
@@ -111,6 +112,11 @@ def columns(found: Found, now: float) -> tuple[Cells, Cells]:
         took = age((thing.ended_at or now) - (thing.started_at or thing.submitted_at))
         return usual | {"DURATION": took} | old, wide | whose
     if isinstance(thing, Stored):
+        if state := found.state:
+            usual = {"STATUS": state.phase, "VOLUME": state.volume or NONE, "CAPACITY": state.capacity or NONE}
+            usual["ACCESS MODES"] = ",".join(_MODES.get(mode, mode) for mode in state.access_modes) or NONE
+            names = {"CLUSTER NAME": state.name, "CORRAL VOLUME": thing.volume or NONE}
+            return usual | {"STORAGECLASS": state.storage_class or NONE} | old, names | whose
         if claim := thing.claim:
             usual = {"STATUS": "Bound", "VOLUME": thing.volume or ""}
             usual["CAPACITY"] = format_size(claim.size) if claim.size else NONE
@@ -147,7 +153,7 @@ def manifest(found: Found) -> dict[str, object]:
     if isinstance(thing, Job):
         return head | _job(thing)
     if isinstance(thing, Stored):
-        return head | _stored(thing, found.values.data if found.values else {})
+        return head | _stored(thing, found.values.data if found.values else {}, found.state)
     if isinstance(thing, NodeUse):
         status = dict.fromkeys(("capacity", "allocatable"), amounts(thing.node.capacity))
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
@@ -213,10 +219,14 @@ def _job(job: Job) -> dict[str, object]:
     return {"spec": {**sizes, **stated, "template": _template(job)}, "status": _stated(status)}
 
 
-def _stored(stored: Stored, values: Mapping[str, str]) -> dict[str, object]:
+def _stored(stored: Stored, values: Mapping[str, str], state: ClaimState | None) -> dict[str, object]:
     if claim := stored.claim:
         size = _stated({"storage": claim.size and format_size(claim.size)})
         spec = {"accessModes": list(claim.access_modes), "resources": {"requests": size}, "volumeName": stored.volume}
+        if state:
+            spec |= {"volumeName": state.volume, "storageClassName": state.storage_class or claim.storage_class}
+            status = {"phase": state.phase, "capacity": _stated({"storage": state.capacity})}
+            return {"spec": _stated(spec), "status": _stated(status)}
         return {
             "spec": _stated({**spec, "storageClassName": claim.storage_class}),
             "status": {"phase": "Bound", "capacity": size},

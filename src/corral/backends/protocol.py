@@ -147,7 +147,7 @@ class ClaimKeeper(Protocol):
     async def look(self, name: str, events: bool = False) -> ClaimState | None: ...
 
     async def keys(self, kind: str, name: str) -> frozenset[str] | None:
-        """Of a "Secret" or a "ConfigMap" of the namespace. None if there is none, or it is Corral's own."""
+        """Of a "Secret" or a "ConfigMap" of the namespace. None if there is none. Corral's own are refused."""
 
     async def provide(self, claim: ClusterClaim, dry_run: bool = False) -> None:
         """Make it unless it is there. A borrowed one must be."""

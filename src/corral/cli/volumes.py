@@ -29,11 +29,15 @@ def _list(client: Client, args: argparse.Namespace) -> None:
             print_json([one.to_json() for one in volumes])
         else:
             rows = [
-                [one.name, one.access, ", ".join(one.readers), ", ".join(_writers(one)), one.path] for one in volumes
+                [one.name, one.access, ", ".join(one.readers), ", ".join(_writers(one)), one.claim or one.path]
+                for one in volumes
             ]
-            print_table(["VOLUME", "ACCESS", "READERS", "WRITERS", "PATH"], rows)
+            print_table(["VOLUME", "ACCESS", "READERS", "WRITERS", "CLAIM" if volumes[0].claim else "PATH"], rows)
+        for notice in filter(None, (one.notice for one in volumes)):
+            say(f"warning: {notice}")
         return
     top = client.stat_file(place := args.files[0])
+    _warn(client, place)
     top = client.stat_file(place, follow=True) if place.endswith("/") else top
     entries = list(client.list_files(place, recursive=args.recursive)) if top.kind == "folder" else [top]
     if args.json:
@@ -43,6 +47,11 @@ def _list(client: Client, args: argparse.Namespace) -> None:
         print_table(["MODE", "SIZE", "MODIFIED", "FILE"], [_row(one, start) for one in entries])
     else:
         say(f"{place} is empty.")
+
+
+def _warn(client: Client, place: str) -> None:
+    if notice := client.volume(place.replace(":", "/").partition("/")[0]).notice:
+        say(f"warning: {notice}")
 
 
 def _row(entry: Entry, start: int) -> list[str]:
@@ -59,7 +68,9 @@ def _size(count: float) -> str:
 
 def _create(client: Client, args: argparse.Namespace) -> None:
     path = args.path and os.path.abspath(args.path)
-    volume = client.create_volume(args.files[0], readers=args.read, writers=args.write, path=path)
+    volume = client.create_volume(
+        args.files[0], readers=args.read, writers=args.write, path=path, size=args.size, claim=args.claim
+    )
     _tell(args, volume, f"Volume {volume.name} is created. {_members(volume)} Use it with: --volume {volume.name}")
 
 
@@ -74,7 +85,8 @@ def _delete(client: Client, args: argparse.Namespace) -> None:
     if ":" in (name := args.files[0]) or "/" in name:
         raise Refused(f"corral volume delete takes a whole volume's name. For a file: corral volume rm {name}")
     volume = client.delete_volume(name, force=args.force)
-    _tell(args, volume, f"Volume {name} is deleted." + f" Its files stay in {volume.path}." * bool(volume.path))
+    outlasting = f"the claim {volume.claim}" if volume.borrowed else volume.path
+    _tell(args, volume, f"Volume {name} is deleted." + f" Its files stay in {outlasting}." * bool(outlasting))
 
 
 def _members(volume: Volume) -> str:
@@ -154,6 +166,8 @@ def _copy(client: Client, args: argparse.Namespace) -> None:
             done = copy(source, target, force=args.force, on_progress=_Progress() if shown else None)
         finally:
             status_line.clear()
+        if args.action == "get":
+            _warn(client, source)
         for warning in done.warnings:
             say(f"warning: {warning}")
         if args.json:
@@ -172,7 +186,7 @@ _ACTIONS = {  # -> what does it, the least and most arguments, how they are writ
     "mkdir": (_make_folders, 1, _MANY, "NAME:PATH...", "parents"),
     "mv": (_move, 2, 2, "NAME:PATH NAME:PATH", "force"),
     "rm": (_remove, 1, _MANY, "NAME:PATH...", "recursive force"),
-    "create": (_create, 1, 1, "NAME", "read write path"),
+    "create": (_create, 1, 1, "NAME", "read write path size claim"),
     "set": (_set, 1, 1, "NAME", "read write remove"),
     "delete": (_delete, 1, 1, "NAME", "force"),
 }
@@ -214,6 +228,8 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     for flag, text in members.items():
         parser.add_argument(flag, metavar="MEMBERS", action="extend", type=_split, default=[], help=text)
     parser.add_argument("--path", metavar="FOLDER", help="create: use this existing folder of the server's machine")
+    parser.add_argument("--size", help="create, on Kubernetes: the size of its claim, like 500Gi")
+    parser.add_argument("--claim", help="create, on Kubernetes: use this existing PersistentVolumeClaim")
     parser.add_argument("-r", "-R", "--recursive", action="store_true", help="ls and rm: with all that a folder holds")
     parser.add_argument(
         "-f",

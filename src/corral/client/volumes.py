@@ -24,11 +24,25 @@ class VolumeCalls:
 
         return list(map(Volume.from_json, self._connection.call("GET", "/volumes")))
 
+    def volume(self, name: str) -> Volume:
+        return self._volume("GET", name, None)
+
     def create_volume(
-        self, name: str, *, readers: Sequence[str] = (), writers: Sequence[str] = (), path: str | None = None
+        self,
+        name: str,
+        *,
+        readers: Sequence[str] = (),
+        writers: Sequence[str] = (),
+        path: str | None = None,
+        size: str | None = None,
+        claim: str | None = None,
     ) -> Volume:
-        """`path` is an existing folder of the server's machine. Without it the server keeps the files."""
-        return self._volume("PUT", name, {"readers": readers, "writers": writers, "path": path})
+        """`path` is an existing folder of the server's machine. Without it the server keeps the files.
+
+        On Kubernetes it gets a new claim, of a `size` like "500Gi", or is the `claim` that exists.
+        """
+        stated = {key: value for key, value in (("size", size), ("claim", claim)) if value is not None}
+        return self._volume("PUT", name, {"readers": readers, "writers": writers, "path": path, **stated})
 
     def change_volume(
         self, name: str, *, readers: Sequence[str] = (), writers: Sequence[str] = (), remove: Sequence[str] = ()

@@ -19,7 +19,7 @@ from corral.model.kinds import DEPLOYMENT
 from corral.model.objects import CLAIM, CONFIG, SECRET, Stored
 from corral.model.pods import Bundle, Claim, Identity
 from corral.model.spec import JobSpec, Origin
-from corral.model.volumes import Volume
+from corral.model.volumes import ClusterClaim, Volume
 from corral.service import revisions, rights
 from corral.service.admission import MAX_JOBS, Admitted, Submission
 from corral.service.callers import Caller
@@ -58,6 +58,7 @@ class _Plan:
     warnings: list[str] = field(default_factory=list)
     stored: list[tuple[Stored, Bundle | None]] = field(default_factory=list)
     volumes: list[Volume] = field(default_factory=list)
+    claims: list[ClusterClaim] = field(default_factory=list)
     admitted: list[tuple[int, Admitted]] = field(default_factory=list)  # by its place among the steps
     replaced: list[Job] = field(default_factory=list)
     switched: list[tuple[Job, Identity, bool]] = field(default_factory=list)  # with whether it is to be suspended
@@ -113,11 +114,14 @@ class Applying:
         async with registrar.turn:
             plan = await asyncio.to_thread(self._plan, written)
             self._check_queues(plan)
-            if not dry_run and plan.stored:
+            if not dry_run and (plan.stored or plan.volumes):
                 rows = [edit for one in plan.stored for edit in objects.keeping(*one)]
                 volumes = [self.volumes.volumes.register.change(one.name, one) for one in plan.volumes]
                 note = "claimed the volumes " + ", ".join(one.name for one in plan.volumes) if volumes else None
                 await registrar.commit(self.caller, note, *rows, *volumes)
+            if not dry_run and (cluster := self.volumes.volumes.cluster):
+                for claim in plan.claims:
+                    await cluster.keeper.amend(claim)
             if not dry_run and (plan.admitted or plan.switched):
                 await control.call(lambda now: self._add_jobs(plan, now))
         return plan.steps, plan.warnings
@@ -157,6 +161,8 @@ class Applying:
                         plan.steps[position] = self._plan_job(plan, position, identity, one.content, one.origin)
                     else:
                         plan.steps[position] = Step(identity, self._plan_stored(plan, identity, one.content))
+                    if isinstance(one.content, Claim):
+                        self._plan_claim(plan, replace(one.content, identity=identity))
                 except Refusal as refusal:
                     faults.append((one, refusal))
         if faults:
@@ -260,6 +266,26 @@ class Applying:
                 raise Refusal(f"it holds {size:,} bytes, and may hold {MAX_VALUES:,}. Put large files in a claim.")
             plan.stored.append((replace(stored, sizes=sizes, type=content.type), replace(content, identity=identity)))
         return CONFIGURED if before else CREATED
+
+    def _plan_claim(self, plan: _Plan, wanted: Claim) -> None:
+        """On a cluster. Also for one that has not changed, which an earlier call or backend may have left unmade."""
+        if (cluster := self.volumes.volumes.cluster) is None:
+            return
+        name = self.objects.volume_of(wanted.identity.namespace or "", wanted.identity.name or "") or ""
+        known = self.volumes.volumes.register.get(name)
+        volume = known or plan.volumes.pop()
+        claim, warning = cluster.for_manifest(self.caller, volume, wanted, not known, self._claims_in_use(plan))
+        if claim != volume.kept_in:
+            if known and known.kept_in and not (self.caller.admin or self.caller.name == known.maker):
+                raise Forbidden(f"its volume {name} belongs to {known.maker}. Only they or an admin can change it.")
+            plan.volumes.append(replace(volume, kept_in=claim))
+        plan.claims.append(claim)
+        plan.warnings += [f"{_title(wanted.identity)} {warning}"] * bool(warning)
+        plan.warnings += filter(None, [self.volumes.volumes.notice(volume)])
+
+    def _claims_in_use(self, plan: _Plan) -> set[str]:
+        volumes = (*self.volumes.volumes.register.all(), *plan.volumes)
+        return {one.kept_in.name for one in volumes if one.kept_in and not one.kept_in.borrowed}
 
     def _plan_volume(self, plan: _Plan, claim: Stored) -> str:
         """A volume that an earlier claim of the name has left with files is taken up again."""

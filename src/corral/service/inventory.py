@@ -12,6 +12,7 @@ from corral.model.job import Job, JobId
 from corral.model.kinds import NAMESPACE, NODE, POD, STORED, Target
 from corral.model.objects import CONFIG, SECRET, Stored
 from corral.model.pods import Bundle
+from corral.model.volumes import ClaimState
 from corral.model.workloads import TaskPod
 from corral.service import rights
 from corral.service.callers import Caller
@@ -34,6 +35,7 @@ class Found:
     user: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     values: Bundle | None = None
+    state: ClaimState | None = None  # of a claim that is a cluster's
 
     @property
     def job(self) -> Job | None:

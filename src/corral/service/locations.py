@@ -1,6 +1,5 @@
 """Turns the hdfs:// paths of a job into places in volumes."""
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +13,6 @@ from corral.model.spec import JobSpec, RegistryLogin, Role, VolumeMount, Whereab
 from corral.model.volumes import PERSONAL, parse_inner_path, usual_target
 from corral.service.callers import Caller
 from corral.service.volumes import Volumes
-from corral.storage import descent
 
 _LOGIN_SECRET = "authFile"
 _LONGEST_LOGIN = 2**16
@@ -85,12 +83,7 @@ class _Settling:
     def _must_exist(self, place: Place) -> None:
         """Whatever else stops the server, such as a link out of the volume, may not stop the task."""
         try:
-            with (
-                self._volumes.top(self._volumes.grant(self._caller, place.root)[0]) as top,
-                descent.explained(place.root, place.parts),
-                descent.reach(top, place.parts) as (parent, name),
-            ):
-                os.lstat(name, dir_fd=parent)
+            self._volumes.check_exists(self._caller, place.root, place.parts)
         except NotFound as refusal:
             raise Refusal(f"{refusal} Put the code there with: corral volume put") from None
         except Refusal:

@@ -10,10 +10,12 @@ from corral.model.events import Stop
 from corral.model.job import Job, JobId
 from corral.model.kinds import NAMESPACE, NODE, POD, Target
 from corral.model.objects import Stored
+from corral.model.volumes import ClaimState
 from corral.service.admission import Submission
 from corral.service.applying import Applying, Step, must_have_made, read_manifests
 from corral.service.callers import Caller
 from corral.service.cluster import ClusterService
+from corral.service.cluster_volumes import ClusterVolumes
 from corral.service.inventory import MAX_LISTED, Found, Inventory
 from corral.service.jobs import JobService
 from corral.service.objects import Objects
@@ -59,7 +61,24 @@ class ManifestService:
 
     async def find(self, caller: Caller, query: Query, values: bool = False) -> Findings:
         """With `values`, those of ConfigMaps and of the caller's own Secrets."""
-        return await self._find(caller, query, await self._targets(query), values)
+        findings = await self._find(caller, query, await self._targets(query), values)
+        if cluster := self.volumes.volumes.cluster:
+            await self._add_states(cluster, findings, values)
+        return findings
+
+    async def _add_states(self, cluster: ClusterVolumes, findings: Findings, with_events: bool) -> None:
+        answers = True
+        for position, one in enumerate(findings.objects):
+            if isinstance(one.thing, Stored) and (volume := self.volumes.volumes.register.get(one.thing.volume or "")):
+                claim = cluster.claim_of(volume)
+                state = ClaimState(claim.name, "Unknown")
+                try:
+                    if answers:
+                        state = await cluster.keeper.look(claim.name, with_events) or replace(state, phase="Missing")
+                except Refusal as refusal:
+                    findings.warnings.append(str(refusal))
+                    answers = False
+                findings.objects[position] = replace(one, state=state)
 
     async def delete(
         self, caller: Caller, query: Query, everything: bool, with_files: bool, only: Collection[str] | None
@@ -131,7 +150,17 @@ class ManifestService:
         for claim in filter(lambda one: one.volume, stored):
             for number in numbers.intersection(self.volumes.jobs_with(claim.volume or "")):
                 await self.jobs.wait(caller, str(number), PATIENCE)
-            if not await self.volumes.give_up(caller, claim, with_files, self.objects):
+            volume = self.volumes.volumes.register.get(claim.volume or "")
+            if volume and volume.kept_in and volume.kept_in.borrowed:
+                findings.warnings.append(
+                    f"The claim {claim.name} stays in the cluster with its files, since Corral has not made it."
+                )
+            try:
+                is_gone = await self.volumes.give_up(caller, claim, with_files, self.objects)
+            except Refusal as refusal:
+                findings.warnings.append(str(refusal))
+                is_gone = False
+            if not is_gone:
                 findings.warnings.append(
                     f"The files of claim {claim.name} stay in the volume {claim.volume}, and a new claim of that name "
                     f"gets them. To destroy them: corral volume delete {claim.volume} --force"

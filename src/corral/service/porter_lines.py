@@ -1,14 +1,14 @@
 """The server's end of the streams on which porters do errands in claims. What comes back on them is input."""
 
 import asyncio
-import importlib.util
+import inspect
 import itertools
 import json
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from corral.backends.protocol import ClaimKeeper
@@ -203,9 +203,7 @@ def _modules() -> bytes:
     ahead = [porter.__name__]
     while ahead:
         if (name := ahead.pop()) not in sources:
-            spec = importlib.util.find_spec(name)
-            assert spec and spec.origin
-            sources[name] = Path(spec.origin).read_text()
+            sources[name] = inspect.getsource(sys.modules[name])
             for above, names in re.findall(r"^from (corral\.[\w.]+) import (.*)", sources[name], re.MULTILINE):
                 ahead += [above] if above.count(".") > 1 else [f"{above}.{one}" for one in names.split(", ")]
     return json.dumps(sources).encode() + b"\n"

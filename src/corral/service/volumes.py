@@ -3,19 +3,21 @@
 import os
 import posixpath
 import pwd
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from errno import EOPNOTSUPP
 from pathlib import Path
 
-from corral.backends.protocol import Bind
+from corral.backends.protocol import Bind, ClaimKeeper
 from corral.model.cluster import Queue
 from corral.model.errors import Forbidden, NotFound, Refusal, TooLarge, did_you_mean, quoted
 from corral.model.spec import DEFAULT_STORAGE, JobSpec, Role, VolumeMount
 from corral.model.volumes import (
     MAX_MOUNTS,
     PERSONAL,
+    Parts,
     Volume,
     parse_inner_path,
     parse_target,
@@ -23,11 +25,13 @@ from corral.model.volumes import (
     usual_target,
 )
 from corral.service.callers import Caller
+from corral.service.cluster_volumes import ClusterVolumes, out_of_reach
 from corral.service.registers import Register
 from corral.service.roster import Roster
 from corral.service.volume_upkeep import Upkeep, may_write
 from corral.storage import descent
 from corral.storage.acting import Identity, acting_as
+from corral.storage.errands import Errands
 from corral.store.reader import Reader
 
 Queues = Callable[[], Mapping[str, Queue]]
@@ -60,8 +64,15 @@ class _InEffect(Register[Volume]):
 
 class Volumes:
     def __init__(
-        self, reader: Reader, roster: Roster, folder: Path, guest: str | None = None, queues: Queues = dict
+        self,
+        reader: Reader,
+        roster: Roster,
+        folder: Path,
+        guest: str | None = None,
+        queues: Queues = dict,
+        claims: ClaimKeeper | None = None,
     ) -> None:
+        self.cluster = ClusterVolumes(claims) if claims else None
         self._guest = guest or "nobody"
         self.register, self._roster = Register(reader, "volume", Volume), roster
         self._in_effect = _InEffect(self.register, roster, queues)
@@ -124,24 +135,69 @@ class Volumes:
     def read_small(self, caller: Caller, name: str, path: str, most: int) -> bytes:
         """A file's content. It blocks, and refuses a file of over `most` bytes."""
         volume, parts = self.grant(caller, name)[0], parse_inner_path(path)
-        with (
-            self.top(volume) as top,
-            descent.explained(name, parts),
-            acting_as(self.identity(caller, volume)),
-            descent.reach(top, parts, follow=True) as place,
-            open(descent.open_file(*place), "rb") as file,
-        ):
-            content = file.read(most + 1)
+        if cluster := self.cluster:
+            content = cluster.keeper.wait_for(cluster.do(volume, caller.name, Errands.read, parts, None, 0, most + 1))[
+                1
+            ]
+        else:
+            with (
+                self.top(volume) as top,
+                descent.explained(name, parts),
+                acting_as(self.identity(caller, volume)),
+                descent.reach(top, parts, follow=True) as place,
+                open(descent.open_file(*place), "rb") as file,
+            ):
+                content = file.read(most + 1)
         if len(content) > most:
             raise TooLarge(f"{quoted(f'{name}:{path}')} is over {most:,} bytes.")
         return content
+
+    def check_exists(self, caller: Caller, name: str, path: Parts) -> None:
+        """It blocks."""
+        volume = self.grant(caller, name)[0]
+        if cluster := self.cluster:
+            cluster.keeper.wait_for(cluster.do(volume, caller.name, Errands.stat, path, False))
+            return
+        with self.top(volume) as top, descent.explained(name, path), descent.reach(top, path) as (parent, last):
+            os.lstat(last, dir_fd=parent)
+
+    def left_behind(self, volume: Volume) -> Path | None:
+        """On a cluster, the folder in which the local backend has left it any files. It blocks."""
+        if self.cluster and not volume.path:
+            with suppress(OSError), os.scandir(folder := self.upkeep.gate(volume).files) as listing:
+                return folder if any(listing) else None
+        return None
+
+    def notice(self, volume: Volume) -> str | None:
+        """Why it lacks files that it had before the site changed its backend. It blocks."""
+        name = volume.name
+        if not self.cluster:
+            claim = volume.kept_in
+            return claim and f"The files that volume {name} got on Kubernetes stay there, in the claim {claim.name}."
+        if volume.path:
+            return out_of_reach(volume)
+        if (folder := self.left_behind(volume)) is None:
+            return None
+        place = f"{PERSONAL}@{volume.owner}" if volume.owner else name
+        return (
+            f"The files that volume {name} got on the local backend are not in its claim. To bring them, run this on "
+            f"the server's machine, and then remove that folder: corral volume put {shlex.quote(f'{folder}/.')} {place}:"
+        )
+
+    def warnings(self, caller: Caller, name: str) -> list[str]:
+        """For a job that is to have it. It blocks, and refuses one that no task could reach."""
+        volume = self._grant(caller, name)[0]
+        if self.cluster:
+            self.cluster.claim_of(volume)
+        return [notice] if (notice := self.notice(volume)) else []
 
     def settle(self, caller: Caller, spec: JobSpec) -> tuple[JobSpec, list[str]]:
         """Every role gets all its mounts, so that a settled job names no others, and stays as it is."""
         names = [PERSONAL if name == DEFAULT_STORAGE and name not in self.register else name for name in spec.volumes]
         common = [VolumeMount(parse_volume_name(name), usual_target(name)) for name in names]
         roles = tuple(self._settle_role(caller, role, common) for role in spec.roles)
-        return replace(spec, roles=roles, volumes=()), []
+        mounted = dict.fromkeys(mount.name for role in roles for mount in role.volumes)
+        return replace(spec, roles=roles, volumes=()), [text for one in mounted for text in self.warnings(caller, one)]
 
     def _settle_role(self, caller: Caller, role: Role, common: list[VolumeMount]) -> Role:
         mounts: dict[str, VolumeMount] = {}
@@ -170,6 +226,11 @@ class Volumes:
             raise Refusal(f"the volume {mount.name} has been deleted") from None
         except Refusal:
             raise Refusal(f"{owner.name} may no longer use the volume {mount.name}") from None
+        if self.cluster:
+            if volume.path:
+                raise Refusal(f"the volume {mount.name} is a folder of the server's machine, which no pod can reach")
+            claim = self.cluster.claim_of(volume)
+            return Bind(mount.name, claim.name, mount.target, mount.read_only or not writes, claim)
         try:
             source = volume.path or str(self.upkeep.opened_to(self._in_effect.of(volume), owner, account).files)
         except OSError as error:

@@ -13,6 +13,9 @@ class Volume(Record):
     writers: list[str]
     path: str | None
     queue: str | None  # where it was made for a claim: this queue's members write too
+    claim: str | None  # on Kubernetes, the PersistentVolumeClaim that holds it
+    borrowed: bool  # that claim is not Corral's, and outlasts the volume
+    notice: str | None  # where its files from another backend are
 
 
 class Entry(Record):

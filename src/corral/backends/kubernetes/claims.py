@@ -15,7 +15,7 @@ from corral.backends.kubernetes.porters import PATIENCE, Porters, events_of
 from corral.backends.protocol import GangLaunch
 from corral.config.kubernetes import KubernetesSection
 from corral.model.access import Channel
-from corral.model.errors import Conflict, Refusal
+from corral.model.errors import Conflict, Forbidden, Refusal
 from corral.model.volumes import ClaimState, ClusterClaim, is_object_name
 
 T = TypeVar("T")
@@ -81,8 +81,10 @@ class Claims:
     async def keys(self, kind: str, name: str) -> frozenset[str] | None:
         with self._explained(f"to show the {kind} {name}"):
             found = await self._get(_KINDS[kind], name, PATIENCE)
-        if found is None or self._is_ours(found):
+        if found is None:
             return None
+        if self._is_ours(found):
+            raise Forbidden(f"The {kind} {name} is Corral's own, and belongs to another task.")
         return frozenset((*found.get("data", ()), *found.get("binaryData", ())))
 
     async def provide(self, claim: ClusterClaim, dry_run: bool = False) -> None:
@@ -202,7 +204,7 @@ def _spec(claim: ClusterClaim) -> Json:
 
 def _quantity(size: int) -> str:
     """Kubernetes shows it in the largest unit of the same family."""
-    return str(size) if size % 1000 == 0 and size % 2**20 or size % 1024 else f"{size // 1024}Ki"
+    return str(size) if size % 2**20 else f"{size // 2**20}Mi"
 
 
 def _query(dry_run: bool) -> dict[str, str]:
