@@ -8,7 +8,7 @@ from corral.model.access import Channel, Visit, Window
 from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Job, Placement, Task, TaskKey
-from corral.model.pods import Container, GivenFile, Shelf
+from corral.model.pods import Container, Shelf
 from corral.model.spec import JobSpec, RegistryLogin, Role
 from corral.model.volumes import ClaimState, ClusterClaim
 
@@ -64,7 +64,6 @@ class Stock:
     read_only: bool = False
     files: tuple[tuple[str, str, int], ...] = field(default=(), repr=False)  # path, content, mode
     claim: ClusterClaim | None = None  # the one that `source` names
-    outside: tuple[GivenFile, ...] = ()  # more files, of Secrets and ConfigMaps that only the cluster holds
 
 
 @dataclass(frozen=True, slots=True)
