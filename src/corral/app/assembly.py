@@ -69,7 +69,7 @@ def assemble(
     ledger = Ledger(Holdings(site.scheduler, backend), reader.job, reader.unfinished(), writer.last_job)
     audit, passwords, storage = Audit(), Passwords(), Path(settings.storage or home.path)
     roster = Roster(reader, audit, owner.name)
-    volumes = Volumes(reader, roster, storage / "volumes", settings.guest_account, lambda: site.queues)
+    volumes = Volumes(reader, roster, storage / "volumes", settings.guest_account, lambda: site.queues, backend.claims)
     snapshots = Snapshots(storage / "uploads", settings.limits)
     objects = Objects(ObjectRows(engine), volumes)
     provisions = Provisions(roster, volumes, snapshots, Locations(settings.openpai, volumes), Pods(objects, volumes))

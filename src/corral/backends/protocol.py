@@ -165,6 +165,10 @@ class Backend(Protocol):
     @property
     def nodes(self) -> Sequence[Node]: ...
 
+    @property
+    def claims(self) -> ClaimKeeper | None:
+        """None where volumes are folders of the server's machine."""
+
     def account(self, own: str | None) -> str | None:
         """What the tasks of a user with this Unix account, or with none, run as. None: as the server does."""
 

@@ -13,7 +13,8 @@ from corral.service.porter_lines import Lines
 from corral.storage.errands import Errands
 from corral.storage.porter import Sender
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class ClusterVolumes:

@@ -10,6 +10,7 @@ from corral.model.job import Job
 from corral.model.pods import Backing, Container, Giver, Pod, Shelf
 from corral.model.resources import Resources
 from corral.model.spec import VolumeMount
+from corral.model.volumes import ClusterClaim
 from corral.service import environment, logins, pod_contents
 from corral.service.callers import Caller
 from corral.service.pod_contents import Contents, Lacking
@@ -85,10 +86,12 @@ class PodLaunches:
                 del self._given[next(iter(self._given))]
 
     def _stock(self, shelf: Shelf, job: Job, owner: Caller, contents: Contents) -> Stock:
+        if shelf.backing is Backing.CLAIM and self._pods.may_borrow(owner, job.queue, shelf):
+            return Stock(shelf, shelf.source, claim=ClusterClaim(shelf.source, borrowed=True))
         if shelf.backing is Backing.CLAIM:
             mount = VolumeMount(self._pods.volume_of(job.queue, shelf), "/")
             (bind,) = self._pods.volumes.binds(owner, [mount], self._backend.account(owner.account))
-            return Stock(shelf, bind.source, bind.read_only)
+            return Stock(shelf, bind.source, bind.read_only, claim=bind.claim)
         if shelf.backing is Backing.FILES:
             return Stock(shelf, read_only=True, files=contents.files(shelf))
         return Stock(shelf, shelf.source if shelf.backing is Backing.HOST else None)

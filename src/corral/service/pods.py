@@ -46,6 +46,18 @@ class Pods:
             )
         return name
 
+    def may_borrow(self, caller: Caller, queue: str, shelf: Shelf) -> bool:
+        """Whether the name of this claim is looked up in the cluster, since the queue has none of it."""
+        return bool(self.volumes.cluster and caller.admin and not self.objects.volume_of(queue, shelf.source))
+
+    def _check_claim(self, caller: Caller, queue: str, shelf: Shelf) -> list[str]:
+        cluster = self.volumes.cluster
+        if cluster and self.may_borrow(caller, queue, shelf) and cluster.has_outside_claim(shelf.source):
+            return []
+        if (name := self.volume_of(queue, shelf)) not in self.volumes.register:  # the same `apply` makes it
+            return []
+        return self.volumes.warnings(caller, name)
+
     def _check(self, caller: Caller, spec: JobSpec, role: Role, pod: Pod) -> Iterator[str]:
         queue = spec.queue or ""
         contents = Contents(self.objects, caller.name, queue, Facts(role))
@@ -56,9 +68,8 @@ class Pods:
             contents.filled_in(container, {}, dict.fromkeys(spec.stored_secrets, "") | dict(role.env))
         for shelf in pod_contents.shelves(role, pod):
             contents.files(shelf)
-            # A claim that the same `apply` makes has no volume yet.
-            if shelf.backing is Backing.CLAIM and (name := self.volume_of(queue, shelf)) in self.volumes.register:
-                self.volumes.grant(caller, name)
+            if shelf.backing is Backing.CLAIM:
+                yield from self._check_claim(caller, queue, shelf)
         for name in pod.pull_secrets if role.image else ():
             if (secret := contents.bundle("Secret", name)) is None:
                 yield f"You have no Secret {quoted(name)} in queue {queue}, so imagePullSecrets gives no login."

@@ -106,7 +106,8 @@ class _Line:
         async with self._room:
             if self.fault:
                 return None
-            answer = self._awaited[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+            self._awaited[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+            answer = self._awaited[number]
             self._allow(LONGEST)
             async with self._speaking:
                 await self._send(pack(number, request))

@@ -21,7 +21,8 @@ from corral.storage.descent import explained, opened
 from corral.storage.errands import Errands
 from corral.storage.volume_tree import Reading, VolumeTree
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CHUNK = 2**20
 FAR_CHUNK = 4 * 2**20  # from a claim, where each costs a round trip

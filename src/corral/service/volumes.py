@@ -172,16 +172,17 @@ class Volumes:
         """Why it lacks files that it had before the site changed its backend. It blocks."""
         name = volume.name
         if not self.cluster:
-            claim = volume.kept_in
-            return claim and f"The files that volume {name} got on Kubernetes stay there, in the claim {claim.name}."
+            if (claim := volume.kept_in) is None:
+                return None
+            return f"The files that volume {name} got on Kubernetes stay there, in the claim {claim.name}."
         if volume.path:
             return out_of_reach(volume)
         if (folder := self.left_behind(volume)) is None:
             return None
         place = f"{PERSONAL}@{volume.owner}" if volume.owner else name
         return (
-            f"The files that volume {name} got on the local backend are not in its claim. To bring them, run this on "
-            f"the server's machine, and then remove that folder: corral volume put {shlex.quote(f'{folder}/.')} {place}:"
+            f"The files that volume {name} got on the local backend are not in its claim. Copy them on the server's "
+            f"machine, and then remove that folder: corral volume put {shlex.quote(f'{folder}/.')} {place}:"
         )
 
     def warnings(self, caller: Caller, name: str) -> list[str]:

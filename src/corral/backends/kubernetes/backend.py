@@ -11,6 +11,7 @@ from pathlib import Path
 
 from corral.backends.kubernetes import channels, verdicts
 from corral.backends.kubernetes.blueprints import Blueprint, Blueprints
+from corral.backends.kubernetes.claims import Claims
 from corral.backends.kubernetes.connection import JOBS, PODS, Connection, Json
 from corral.backends.kubernetes.estate import Estate, kind_of
 from corral.backends.kubernetes.ground import Ground
@@ -43,6 +44,7 @@ class KubernetesBackend:
     ) -> None:
         self.connection, self.names = Connection(settings, str(home)), Names(installation)
         self._room = Room(self.connection, self.names, settings, self._room_changed)
+        self.claims = Claims(self.connection, self.names, settings)
         self._blueprints = Blueprints(self.names, settings)
         self._sightings = Sightings(self.connection, self.names, settings.is_tenant, self._stray)
         self._estate, self._notes = Estate(self.connection, self.names), Notes(home / "pods")
@@ -95,7 +97,7 @@ class KubernetesBackend:
             else:
                 unlaunched.add(task.key)
         settling = asyncio.create_task(self._settle())
-        chores = (self._sightings.run(), self._room.run(), self._estate.take_stock())
+        chores = (self._sightings.run(), self._room.run(), self._estate.take_stock(), self.claims.run())
         self._chores = [settling, *map(asyncio.create_task, chores)]
         for chore in self._chores[1:]:
             chore.add_done_callback(_must_not_fail)
@@ -109,7 +111,7 @@ class KubernetesBackend:
     async def close(self) -> None:
         for run in self._runs.values():
             run.close()
-        await self._estate.close(LAST_WORDS)
+        await asyncio.gather(self._estate.close(LAST_WORDS), self.claims.close())
         for chore in self._chores:
             chore.cancel()
         await asyncio.gather(*self._chores, *(run.course for run in self._runs.values()), return_exceptions=True)
@@ -148,6 +150,7 @@ class KubernetesBackend:
     async def _provide(self, gang: GangLaunch) -> None:
         """What a launch needs before any of its objects."""
         await self._sightings.settled()
+        await self.claims.ensure(gang)
 
     def tell(self, key: TaskKey, order: Order, value: float | None = None) -> None:
         if run := self._runs.get(key):

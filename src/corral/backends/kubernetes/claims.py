@@ -49,8 +49,9 @@ class Claims:
 
     async def ensure(self, gang: GangLaunch) -> None:
         """Before its pods are made. A `Refusal` completes the sentence "It could not start"."""
-        wanted = [one.claim for task in gang.tasks for one in (*task.volumes, *task.stocks) if one.claim]
-        for claim in dict.fromkeys(wanted):
+        wanted = [bind.claim for task in gang.tasks for bind in task.volumes]
+        wanted += [stock.claim for task in gang.tasks for stock in task.stocks]
+        for claim in filter(None, dict.fromkeys(wanted)):
             try:
                 state = await self._provide(claim, patience=None)
             except _Unusable as unusable:

@@ -91,7 +91,7 @@ def hindrance(pod: Json | None, claim: str) -> str | None:
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         raise Refusal(f"{subject} has been deleted. Try again.")
     status = pod.get("status", {})
-    state = next((one.get("state", {}) for one in status.get("containerStatuses", ())), {})
+    state: Json = next((one.get("state", {}) for one in status.get("containerStatuses", ())), {})
     if "running" in state:
         return None
     facts = state.get("waiting") or state.get("terminated") or {}

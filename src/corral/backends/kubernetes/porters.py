@@ -68,8 +68,9 @@ class Porters:
             self.dismiss(porter)
 
     def dismiss(self, porter: _Porter) -> None:
-        if self._porters.get(porter.claim) is porter:
-            del self._porters[porter.claim]
+        if self._porters.get(porter.claim) is not porter:
+            return
+        del self._porters[porter.claim]
         if porter.timer:
             porter.timer.cancel()
         if porter.channel:
@@ -93,6 +94,9 @@ class Porters:
                 command = holding(porter.name, program)
                 async with asyncio.timeout(PATIENCE):
                     porter.channel = await channels.execute(self._connection, porter.name, CONTAINER, command)
+                if self._porters.get(claim.name) is not porter:
+                    porter.channel.close()
+                    raise Conflict("It has been dismissed meanwhile. Try again.")
                 return _Visit(porter.channel, self, porter)
         except BaseException as fault:
             self.dismiss(porter)

@@ -35,6 +35,8 @@ from corral.model.spec import JobSpec, Role
 
 
 class LocalBackend:
+    claims = None
+
     def __init__(
         self, folder: Path, installation: str, nodes: Sequence[LocalNode], settings: Settings | None = None
     ) -> None:
