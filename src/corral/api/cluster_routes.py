@@ -74,15 +74,18 @@ def add_cluster_routes(
 
 def _node(use: NodeUse) -> replies.Node:
     node = use.node
-    drained = "overloaded" if node.overload else "draining" if use.jobs else "drained"
+    drained = "overloaded" if node.overload else "closed" if node.closed else "draining" if use.jobs else "drained"
     return replies.Node(
         name=node.name,
         state="no_jobs" if not node.takes_jobs else drained if node.drained else "ready",
-        drain_reason=use.drain_reason or node.overload,
+        drain_reason="; ".join(filter(None, [node.closed, use.drain_reason or node.overload])) or None,
         gpu_model=node.gpu_model,
         labels=dict(node.labels),
         taints=list(map(str, node.taints)),
         known_labels=dict(node.facts),
+        down=node.is_down,
+        taken=_amounts(node.taken) if any(node.taken[:3]) else None,
+        quota=_amounts(node.limits) if node.is_quota else None,
         gpus=node.capacity.gpus,
         cpus=cpu_count(node.capacity.millicpus),
         memory_mb=node.capacity.memory // MIB,

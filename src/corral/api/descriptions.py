@@ -3,11 +3,12 @@
 import shlex
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from corral.api import object_views, views
 from corral.api.object_views import NONE, Cells, age, amounts, moment
 from corral.model import workloads
-from corral.model.job import Job, JobId
+from corral.model.job import Cause, Job, JobId
 from corral.model.objects import CONFIG, Stored
 from corral.model.pods import Container
 from corral.model.spec import Role
@@ -18,17 +19,34 @@ from corral.service.inventory import Found
 from corral.service.jobs import JobService
 from corral.wire import replies
 
-_WAITING = ("Pending", "ContainerCreating", "CrashLoopBackOff")
+_ON_THE_NODE = {  # hindrances that are no failure to schedule
+    "pulling": ("Normal", "Pulling"),
+    **dict.fromkeys(("gang", "init"), ("Normal", "Starting")),
+    **dict.fromkeys(("kubernetes", "container", "cluster"), ("Warning", "Failed")),
+    "quota": ("Warning", "FailedCreate"),
+}
 _LEFT_OUT = ("AGE", "USER", "FREE GPUS")  # columns that other lines tell
 _TITLES = {"STORAGECLASS": "StorageClass", "GPU MODEL": "GPU Model"}
 
 
 def waits(found: Found) -> bool:
     if isinstance(found.thing, TaskPod):
-        return object_views.pod_state(found.thing)[1] in _WAITING
+        return _waits(found.thing)
     if (job := found.job) is None or job.state.final:
         return False
-    return bool(job.array) or any(object_views.pod_state(pod)[1] in _WAITING for pod in workloads.pods_of(job))
+    return bool(job.array) or any(map(_waits, workloads.pods_of(job)))
+
+
+def _waits(pod: TaskPod) -> bool:
+    phase, status = object_views.pod_state(pod)
+    return phase == "Pending" or status == "CrashLoopBackOff"
+
+
+def with_hindrance(service: JobService, found: Found) -> Found:
+    pod = found.thing
+    if isinstance(pod, TaskPod) and pod.task and (reason := service.explanations.hindrance(pod.job, pod.task)):
+        return replace(found, thing=replace(pod, hindrance=(reason.code, reason.brief)))
+    return found
 
 
 def describe(service: JobService, found: Found, why: replies.Why | None) -> Cells:
@@ -52,7 +70,10 @@ def describe(service: JobService, found: Found, why: replies.Why | None) -> Cell
     elif found.state:
         facts["Events"] = "\n".join(found.state.events) or NONE
     elif isinstance(thing, NodeUse):
-        facts |= {"Capacity": _lines(amounts(thing.node.capacity)), "Free": _lines(amounts(thing.free))}
+        sizes = {"Capacity": thing.node.capacity, "Free": thing.free}
+        sizes |= {"Other Pods": thing.node.taken} if any(thing.node.taken) else {}
+        facts |= {title: _lines(object_views.node_amounts(thing.node, size)) for title, size in sizes.items()}
+        facts["Closed"] = thing.node.closed
         facts |= {"Jobs": ", ".join(map(str, thing.jobs)), "Drained": thing.drain_reason or thing.node.overload}
     if job:
         facts["Corral Job"] = f"{job.id}, {job.state}"
@@ -77,7 +98,7 @@ def _pod(pod: TaskPod) -> dict[str, str | None]:
     (phase, status), task, kind = object_views.pod_state(pod), pod.task, workloads.kind_of(pod.job)
     result, init = task.result if task else None, pod.role.pod.init if pod.role.pod else ()
     return {
-        "Node": task.placement.node if task else NONE,
+        "Node": task.node if task else NONE,
         "IP": task.placement.address if task else None,
         "Start Time": moment(task.started_at if task else None),
         "Status": phase,
@@ -117,10 +138,13 @@ def _events(job: Job, why: replies.Why | None) -> str:
         events.append(("Normal", "Scheduled", attempt.started_at, f"Attempt {attempt.number} was placed."))
         if attempt.ended_at and (outcome := attempt.outcome):
             ending = "was preempted" if outcome.state == "pending" else f"has {outcome.state}"
+            ending = "did not come up" if outcome.exit.cause is Cause.STALLED else ending
             level, reason = ("Normal", "Completed") if outcome.state == "succeeded" else ("Warning", "Ended")
             events.append((level, reason, attempt.ended_at, f"Attempt {attempt.number} {ending}."))
     if why and why.reason.code == job.state:  # it has its place
         events += [("Normal", "Starting", now, why.reason.message)] * (job.state == "starting")
+    elif why and why.reason.code in _ON_THE_NODE:
+        events.append((*_ON_THE_NODE[why.reason.code], now, why.reason.message))
     elif why and why.reason.code == "retry_pause":
         events.append(("Warning", "BackOff", now, why.reason.message))
     elif why:

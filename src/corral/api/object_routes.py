@@ -85,6 +85,7 @@ def add_object_routes(router: APIRouter, service: ManifestService) -> None:
     async def find_objects(caller: Calling, body: FindBody) -> Response:
         """Every job is among them, whatever its format. Only its owner gets the values of a Secret."""
         findings = await service.find(caller, body.query(), values=body.detail is not None)
+        findings.objects[:] = [descriptions.with_hindrance(service.jobs, one) for one in findings.objects]
         whys = await reasons(caller, findings) if body.detail == "description" else {}
         return await asyncio.to_thread(reply, findings, body.detail, whys)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from corral.model import kinds, workloads
+from corral.model.cluster import Node
 from corral.model.job import Cause, Job, State
 from corral.model.kinds import DEPLOYMENT, POD
 from corral.model.objects import SECRET, Stored
@@ -19,6 +20,7 @@ from corral.service.inventory import Found
 NONE = "<none>"
 _FAILURES = {Cause.OUT_OF_MEMORY: "OOMKilled", Cause.IMAGE_PULL: "ErrImagePull", Cause.NOT_STARTED: "StartError"}
 _FAILURES |= {Cause.TIME_LIMIT: "DeadlineExceeded", Cause.DISK_LIMIT: "Evicted", Cause.LOST: "ContainerStatusUnknown"}
+_HINDERED = dict.fromkeys(("quota", "unschedulable", "cluster"), "Pending") | {"init": "PodInitializing"}
 _MODES = {"ReadWriteOnce": "RWO", "ReadOnlyMany": "ROX", "ReadWriteMany": "RWX", "ReadWriteOncePod": "RWOP"}
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 _AGES = ((120, "s"), (600, "ms"), (3 * 3600, "m"), (8 * 3600, "hm"), (2 * 86400, "h"), (8 * 86400, "dh"))
@@ -44,14 +46,17 @@ def pod_state(pod: TaskPod) -> tuple[str, str]:
     if task is None:
         return ("Failed", "Error") if job.state.final else ("Pending", "Pending")
     if task.restarts and not job.verdict:
-        ran = task.exit and task.exit.cause is not Cause.PREEMPTED
+        ran = task.exit and task.exit.cause not in (Cause.PREEMPTED, Cause.STALLED)
         return ("Running", "CrashLoopBackOff") if ran else ("Pending", "Pending")
+    if task.exit and task.exit.cause is Cause.STALLED and not job.state.final:
+        return "Pending", "Pending"
     if result := task.result:
         return ("Succeeded", "Completed") if result.succeeded else ("Failed", _FAILURES.get(result.cause, "Error"))
     if job.state is State.STOPPING:
         return "Running", "Terminating"
     if task.started_at is None:
-        return "Pending", "ContainerCreating"
+        code, brief = pod.hindrance or ("", "")
+        return "Pending", brief if code == "container" else _HINDERED.get(code, "ContainerCreating")
     return "Running", "Suspended" if job.state is State.SUSPENDED else "Running"
 
 
@@ -96,9 +101,12 @@ def columns(found: Found, now: float) -> tuple[Cells, Cells]:
     old = {"AGE": age(now - made) if made else "<unknown>"}
     whose = {"USER": found.user or NONE} | ({"JOB": str(found.job.id)} if found.job else {})
     if isinstance(thing, TaskPod):
-        status, place = pod_state(thing)[1], thing.task and thing.task.placement
+        status, task = pod_state(thing)[1], thing.task
         usual = {"READY": f"{int(status == 'Running')}/1", "STATUS": status, "RESTARTS": str(restarts(thing))}
-        return usual | old, {"IP": place.address if place else NONE, "NODE": place.node if place else NONE} | whose
+        return usual | old, {
+            "IP": task.placement.address if task else NONE,
+            "NODE": task.node if task else NONE,
+        } | whose
     if isinstance(thing, Job):
         roles, count = thing.spec.roles, counts(thing)
         wide = {
@@ -126,20 +134,27 @@ def columns(found: Found, now: float) -> tuple[Cells, Cells]:
         return typed | {"DATA": str(len(thing.sizes))} | old, whose
     if isinstance(thing, NodeUse):
         node = thing.node
-        status = "Ready" + ",SchedulingDisabled" * (node.drained or not node.takes_jobs)
-        wide = {"FREE GPUS": f"{thing.free.gpus}/{node.capacity.gpus}", "GPU MODEL": node.gpu_model or NONE}
+        status = "NotReady" if node.is_down else "Ready" + ",SchedulingDisabled" * (node.drained or not node.takes_jobs)
+        gpus = "no limit" if node.limits.gpus is None else f"{max(0, thing.free.gpus)}/{node.capacity.gpus}"
+        wide = {"FREE GPUS": gpus, "GPU MODEL": node.gpu_model or NONE}
         return {"STATUS": status, "ROLES": NONE} | old, wide
     return {"STATUS": "Active"} | old, {"RUNNING": str(thing.running), "WAITING": str(thing.waiting)}
 
 
 def amounts(resources: Resources) -> Cells:
-    cpus = f"{resources.millicpus}m" if resources.millicpus % 1000 else str(resources.millicpus // 1000)
+    cpus = f"{resources.millicpus}m" if resources.millicpus % 1000 else resources.millicpus // 1000
     found = {
         "cpu": cpus,
         "memory": resources.memory and format_size(resources.memory),
         "nvidia.com/gpu": resources.gpus,
     }
     return {name: str(amount) for name, amount in found.items() if amount}
+
+
+def node_amounts(node: Node, resources: Resources) -> Cells:
+    """Without what a quota leaves open."""
+    pairs = zip(resources.at_least_nothing(), node.limits, strict=False)
+    return amounts(Resources(*(0 if most is None else amount for amount, most in pairs)))
 
 
 def manifest(found: Found) -> dict[str, object]:
@@ -155,8 +170,8 @@ def manifest(found: Found) -> dict[str, object]:
     if isinstance(thing, Stored):
         return head | _stored(thing, found.values.data if found.values else {}, found.state)
     if isinstance(thing, NodeUse):
-        status = dict.fromkeys(("capacity", "allocatable"), amounts(thing.node.capacity))
-        ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+        status = dict.fromkeys(("capacity", "allocatable"), node_amounts(thing.node, thing.node.capacity))
+        ready = {"conditions": [{"type": "Ready", "status": str(not thing.node.is_down)}]}
         return head | {"spec": _stated({"unschedulable": thing.node.drained}), "status": status | ready}
     return head | {"status": {"phase": "Active"}}
 
@@ -191,7 +206,7 @@ def _pod(pod: TaskPod) -> dict[str, object]:
     placed = {"podIP": task.placement.address, "startTime": moment(task.placed_at)} if task else {}
     conditions = [{"type": "PodScheduled", "status": str(bool(task))}, {"type": "Ready", "status": str(ready)}]
     return {
-        "spec": _template(pod.job, pod.role.name)["spec"] | _stated({"nodeName": task and task.placement.node}),
+        "spec": _template(pod.job, pod.role.name)["spec"] | _stated({"nodeName": task and task.node}),
         "status": {"phase": phase, "conditions": conditions, **placed, "containerStatuses": [container]},
     }
 

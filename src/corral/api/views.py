@@ -41,6 +41,8 @@ def request(spec: JobSpec) -> replies.Request:
 def why(service: JobService, job: Job, prospect: Prospect | None) -> replies.Why:
     if prospect:
         return forecast(prospect)
+    if hindrance := service.explanations.hindrance(job):
+        return forecast(Prospect(hindrance, None, None))
     cause = service.diagnosis(job, job.attempt.outcome if job.attempt else job.outcome)
     message = f"It does not wait: it {'has' if job.state.final else 'is'} {job.state}." + (
         f" {cause.message}" if cause else ""
@@ -76,7 +78,7 @@ def preview(jobs: Iterable[tuple[JobSpec, Prospect]], warnings: list[str]) -> re
 def summaries(service: JobService, jobs: Iterable[Job]) -> list[replies.Job]:
     reason_of = service.explanations.reasons()
     return [
-        _summary(service, job, reason_of(job) if job.state in ("held", "pending", "suspended") else None)
+        _summary(service, job, reason_of(job) if job.state in ("held", "pending", "starting", "suspended") else None)
         for job in jobs
     ]
 
@@ -114,7 +116,7 @@ def _hosts(job: Job) -> dict[str, int | float]:
     """A listed job that has ended comes without tasks, so its CPUs are shared out over its nodes, the larger first."""
     millicpus = Counter[str]()
     for task in job.tasks:
-        millicpus[task.placement.node] += job.spec.role(task.key.role).resources.millicpus
+        millicpus[task.node] += job.spec.role(task.key.role).resources.millicpus
     if not job.tasks and job.attempts and (nodes := job.attempts[-1].nodes):
         sizes = (role.resources.millicpus for role in job.spec.roles for _ in range(role.replicas))
         for position, size in enumerate(sizes):
@@ -220,7 +222,8 @@ def frame(service: JobService, item: Piece | Progress) -> frames.Output | frames
 def _attempt_state(job: Job, attempt: Attempt) -> str:
     if not (attempt.outcome and attempt.ended_at):
         return job.state.value
-    return "preempted" if attempt.outcome.exit.cause is Cause.PREEMPTED else attempt.outcome.state.value
+    cause = attempt.outcome.exit.cause
+    return cause.value if cause in (Cause.PREEMPTED, Cause.STALLED) else attempt.outcome.state.value
 
 
 def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
@@ -229,7 +232,7 @@ def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
         role=role,
         index=index,
         state=_task_state(job, task),
-        node=placement.node if placement else None,
+        node=task.node if task else None,
         gpus=list(placement.gpus) if placement else [],
         address=placement.address if placement else None,
         port=placement.port if placement else None,
@@ -244,6 +247,8 @@ def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
 def _task_state(job: Job, task: Task | None) -> str:
     if task is None:
         return "stopped" if job.state.final else "pending"
+    if task.exit and task.exit.cause is Cause.STALLED:
+        return "stalled"
     if task.exit:
         told = task.exit.cause in (Cause.STOPPED, Cause.PREEMPTED)
         return "succeeded" if task.exit.succeeded else "stopped" if told else "failed"

@@ -87,7 +87,7 @@ def assemble(
     )
     directory = Directory(reader, ledger, site.queue_named)
     admission = Admission(site, backend, directory, reader, addresses, provisions)
-    explanations = Explanations(control, site, directory)
+    explanations = Explanations(control, site, directory, backend)
     jobs = JobService(control, directory, admission, explanations, site, backend, reader, roster, notices)
     cluster = ClusterService(control, site, roster, objects, registrar)
     volume_use = VolumeService(

@@ -66,14 +66,21 @@ def _node_row(node: Node) -> list[object]:
     held = [
         f"debugging job {one.ref}, {counted(one.gpus, 'GPU')}, {describe_hold(one.user, one.hold)}" for one in node.held
     ]
+    quota, memory = node.quota, f"{round_size(node.free_memory_mb * MIB)}/{round_size(node.memory_mb * MIB)}"
+    taken = None
+    if others := node.taken:
+        parts = [counted(count, noun) for count, noun in ((others.gpus, "GPU"), (others.cpus, "CPU")) if count]
+        taken = f"other pods use {', '.join(filter(None, [*parts, in_size(others.memory_mb)]))}"
     return [
         node.name,
         node.state,
-        f"{node.free_gpus}/{node.gpus}",
+        "no limit" if quota and quota.gpus is None else f"{node.free_gpus}/{node.gpus}",
         node.gpu_model,
-        f"{node.free_cpus}/{node.cpus}",
-        f"{round_size(node.free_memory_mb * MIB)}/{round_size(node.memory_mb * MIB)}",
-        "; ".join(filter(None, [node.drain_reason, labels, taints, jobs, *held])),
+        "no limit" if quota and quota.cpus is None else f"{node.free_cpus}/{node.cpus}",
+        "no limit" if quota and quota.memory_mb is None else memory,
+        "; ".join(
+            filter(None, ["the namespace's quota" * bool(quota), node.drain_reason, labels, taints, taken, jobs, *held])
+        ),
     ]
 
 

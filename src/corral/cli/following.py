@@ -39,7 +39,8 @@ def stream(frames: Iterable[Output | Status], printer: Printer) -> Job:
                 continue
             job = frame.job
             printer.flush()
-            if job.state in ("held", "pending", "suspended", "stopping") and not frame.last and not printer.mid_line:
+            waits = job.state in ("held", "pending", "suspended", "stopping") or job.reason
+            if waits and not frame.last and not printer.mid_line:
                 status_line.show(job)
             else:
                 status_line.clear()

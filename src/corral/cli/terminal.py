@@ -78,11 +78,14 @@ class StatusLine:
         self._shown = False
         self._subject: tuple[str, str] | None = None
         self._since = 0.0
+        self._hindrance: str | None = None
 
     def show(self, job: Job) -> None:
         changed = self._subject != (job.ref, job.state)
         if changed:
             self._subject, self._since = (job.ref, job.state), time.monotonic()
+        if job.state == "starting" and job.reason and job.reason.code != self._hindrance:
+            changed, self._hindrance = True, job.reason.code
         why = job.reason.message if job.reason else array_counts(job)
         if not is_terminal(2):
             if changed and job.reason:

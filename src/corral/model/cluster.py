@@ -29,6 +29,7 @@ class Node:
     taints: tuple[Taint, ...] = ()
     facts: Mapping[str, str] = field(default_factory=dict)  # labels that it has by what it is. `labels` beat them
     closed: str | None = None  # it is drained by the cluster's doing, which this completes: "Node a is ..."
+    is_down: bool = False  # it is closed since it does not answer, or is not ready
     max_tasks: int | None = None
     taken: Resources = NOTHING  # of its capacity, for an unknown time, by pods that are not Corral's
     is_quota: bool = False  # it stands for a namespace, whose tasks Kubernetes places. It suits every job
@@ -39,6 +40,12 @@ class Node:
         """What its tasks can have together for now."""
         most = AMPLE.tasks if self.max_tasks is None else self.max_tasks
         return (self.capacity._replace(tasks=most) - self.taken).at_least_nothing()
+
+    @property
+    def limits(self) -> Quota:
+        """Its capacity, without what a quota leaves open."""
+        pairs = zip(self.capacity[:3], AMPLE, strict=False)
+        return Quota(*(None if self.is_quota and most >= ample else most for most, ample in pairs))
 
     def label(self, key: str) -> str | None:
         return self.name if key == NODE_NAME else self.labels.get(key, self.facts.get(key))

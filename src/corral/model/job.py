@@ -132,6 +132,7 @@ class Task:
     time_used: float = 0.0  # of the job's deadline, when this run began
     rests_until: float | None = None  # it renews and keeps ending, so it pauses while its peers go on
     host: str | None = None  # the node that the backend chose, where its placement names a whole cluster
+    stalled_on: tuple[str, ...] = ()  # the nodes of its earlier runs that stalled in a row, the latest first
 
     @property
     def node(self) -> str:

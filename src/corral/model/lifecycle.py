@@ -3,7 +3,7 @@
 import signal
 from dataclasses import replace
 
-from corral.model import completion, deadlines, dependencies, holds
+from corral.model import completion, deadlines, dependencies, holds, stalls
 from corral.model.errors import Conflict
 from corral.model.events import (
     Alarm,
@@ -192,7 +192,9 @@ def _placed(job: Job, event: Placed) -> Step:
             run, excused = earlier.key.run + 1, earlier.excused + fault
             failures = completion.failures_after(job.spec, earlier)
         key = TaskKey(job.id, len(job.attempts), role, index, run)
-        tasks[role, index] = task = Task(key, placement, event.at, failures=failures, excused=excused, time_used=used)
+        shunned = stalls.of_task(earlier) if earlier else ()
+        task = Task(key, placement, event.at, failures=failures, excused=excused, time_used=used, stalled_on=shunned)
+        tasks[role, index] = task
         launched.append(task)
     long_lived = (task.key for task in launched if task.key.run > KEPT_RUNS and job.spec.role(task.key.role).renews)
     discards = (Discard(replace(key, run=key.run - KEPT_RUNS)) for key in long_lived)

@@ -18,6 +18,7 @@ class TaskPod:
     role: Role
     index: int
     task: Task | None  # None: it waits for a place
+    hindrance: tuple[str, str] | None = None  # why it has its place and has not started: a code, and a few words
 
     @property
     def label(self) -> str:

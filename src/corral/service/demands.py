@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from corral.model import deadlines, lifecycle
+from corral.model import deadlines, lifecycle, stalls
 from corral.model.cluster import NodeChoice
 from corral.model.indices import IndexSet
 from corral.model.job import Job, JobId, Task
@@ -48,11 +48,13 @@ def requests_once_free(job: Job) -> list[Request]:
         else:
             copies = job.array.waiting if job.array else IndexSet.of([job.id.element or 0])
         if copies:
-            found.append(_request(job, role, needed, copies))
+            found.append(_request(job, role, needed, copies, stalls.of_job(job, role) if job.attempts else ()))
     return found
 
 
-def _request(job: Job, role: str, needed: Needs, copies: IndexSet) -> Request:
+def _request(
+    job: Job, role: str, needed: Needs, copies: IndexSet, stalled_on: tuple[frozenset[str], ...] = ()
+) -> Request:
     spec = job.spec
     return Request(
         RequestId(job.id.number, role, job.id.element),
@@ -64,6 +66,7 @@ def _request(job: Job, role: str, needed: Needs, copies: IndexSet) -> Request:
         (deadlines.longest_run(spec) or NEVER) + longest_hold(spec),  # backfill must end in time even if it fails
         spec.priority,
         spec.array.max_running if spec.array else None if spec.gang else spec.max_running,
+        stalled_on,
     )
 
 

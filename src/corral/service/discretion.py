@@ -1,7 +1,7 @@
 """A job as somebody sees it who is neither its owner nor an admin: that it exists, how it stands and what it holds."""
 
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TypeVar
 
 from corral.model import deadlines
@@ -14,12 +14,18 @@ MaybeOutcome = TypeVar("MaybeOutcome", Outcome, Outcome | None)
 _PUBLIC_DETAILS = (Cause.PREEMPTED, Cause.DEPENDENCY)
 
 
+class Veiled(Job):
+    """Whoever adds to it from elsewhere must be as discreet."""
+
+    __slots__ = ()
+
+
 def shown_to(caller: Caller, job: Job) -> Job:
     if caller.owns(job):
         return job
     array = job.array
     return replace(
-        job,
+        Veiled(*(getattr(job, one.name) for one in fields(Job))),
         spec=_spec(job.spec),
         outcome=_outcome(job.outcome),
         attempts=tuple(replace(attempt, outcome=_outcome(attempt.outcome)) for attempt in job.attempts),

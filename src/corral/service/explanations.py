@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from corral.backends.protocol import Backend
 from corral.model import lifecycle
-from corral.model.job import Job, JobId, State
+from corral.model.job import Job, JobId, State, Task
 from corral.scheduling.requests import Reason
 from corral.service import obstacles
 from corral.service.admission import Admitted
@@ -28,6 +29,7 @@ class Explanations:
     control: Control
     site: Site
     directory: Directory
+    backend: Backend
     _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     _cache: dict[JobId, tuple[float, Prospect]] = field(default_factory=dict)
     _cached_at_commit: int = -1
@@ -36,9 +38,16 @@ class Explanations:
         """Cheap enough for a long listing. Use it before the next `await`."""
         now = time.time()
         reasons = cache(lambda: self.site.scheduler.reasons(now))
-        return lambda job: obstacles.explain(
-            job, reasons(), self.control.dispatch.shortage, now, self.control.ledger.held
+        shortage, held = self.control.dispatch.shortage, self.control.ledger.held
+        return lambda job: (
+            self.hindrance(job)
+            if job.state is State.STARTING
+            else obstacles.explain(job, reasons(), shortage, now, held)
         )
+
+    def hindrance(self, job: Job, task: Task | None = None) -> Reason | None:
+        """Why the job, or that task of it, has its place and has not started."""
+        return obstacles.hindrance(job, [task] if task else job.tasks, self.backend)
 
     async def why(self, reference: str) -> tuple[Job, Prospect | None]:
         """No prospect means that no part of the job waits."""
@@ -46,6 +55,9 @@ class Explanations:
         if job.array and job.array.unfinished > job.array.running and not _waits(job):
             elements = map(self.control.ledger.committed, self.control.ledger.elements_of(job.id.number))
             job = next((element for element in elements if element and _waits(element)), job)
+        if job.array and job.array.running and not _waits(job):
+            elements = map(self.control.ledger.committed, self.control.ledger.elements_of(job.id.number))
+            job = next((element for element in elements if element and self.hindrance(element)), job)
         if not _waits(job):
             return job, None
         async with self._turns:

@@ -131,7 +131,7 @@ class ManifestService:
         nodes = self.cluster.nodes() if NODE in wanted else []
         queues = self.cluster.queues() if NAMESPACE in wanted else []
         return [
-            *(Found(NODE, use.node.name, use, labels=use.node.labels) for use in nodes),
+            *(Found(NODE, use.node.name, use, labels={**use.node.facts, **use.node.labels}) for use in nodes),
             *(Found(NAMESPACE, use.queue.name, use) for use in queues),
         ]
 

@@ -1,15 +1,17 @@
 """Why a job waits: first for reasons of its own, and then for the scheduler's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import islice
 
+from corral.backends.protocol import Backend
 from corral.diagnosis.rules import diagnose
 from corral.model import completion
-from corral.model.job import Exit, Job, JobId, Outcome, State, Task
+from corral.model.job import Cause, Exit, Job, JobId, Outcome, State, Task
 from corral.model.quantities import round_duration
 from corral.scheduling.reasons import Reasons
 from corral.scheduling.requests import Reason
 from corral.service import demands
+from corral.service.discretion import Veiled
 
 _LACKS_ROOM = ("resources", "fragmentation", "reservation", "jobs_ahead", "array_limit", "task_limit")
 
@@ -38,6 +40,8 @@ def explain(
     if job.retry_at:
         pause = round_duration(job.retry_at - now)
         brief = "a fault of the platform" if job.attempts[-1].excused else "keeps failing"
+        if (last := _last_outcome(job)) and last.exit.cause is Cause.STALLED:
+            brief = "did not come up"
         return Reason("retry_pause", f"{brief}, retries in {pause}", f"{_last_failure(job)} It retries in {pause}.")
     requests = demands.requests(job)
     if not requests and (resting := job.resting_tasks):
@@ -47,6 +51,18 @@ def explain(
     if requests and shortage:
         return Reason("shortage", "the server has run short", f"Nothing can start for now: {shortage}.")
     return None
+
+
+def hindrance(job: Job, tasks: Iterable[Task], backend: Backend) -> Reason | None:
+    """What keeps placed tasks from starting. One that only waits for its peers is the last to be asked."""
+    unstarted = (task for task in tasks if task.started_at is None and task.exit is None)
+    found = ((task, one) for task in unstarted if (one := backend.hindrance(task.key)))
+    if (first := min(found, key=lambda pair: pair[1].code == "gang", default=None)) is None:
+        return None
+    task, one = first
+    message = f"It has not started: {one.brief}." if isinstance(job, Veiled) else one.message  # it may name a Secret
+    whose = f"Task {task.key.label}: " * (job.spec.task_count > 1 and one.code != "cluster")
+    return Reason(one.code, one.brief, whose + message)
 
 
 def _resting(job: Job, task: Task, now: float) -> Reason:
@@ -78,9 +94,11 @@ def _with_holds(reason: Reason, held: Collection[JobId]) -> Reason:
     return reason._replace(message=f"{reason.message} {note} for debugging.")
 
 
-def _last_failure(job: Job) -> str:
+def _last_outcome(job: Job) -> Outcome | None:
     failed = (_failure(task, task.result) for task in job.tasks if task.restarts and task.result)
-    found = diagnose(
-        job.spec, job.attempts[-1].outcome or max(failed, key=lambda outcome: outcome.exit.at, default=None)
-    )
+    return job.attempts[-1].outcome or max(failed, key=lambda outcome: outcome.exit.at, default=None)
+
+
+def _last_failure(job: Job) -> str:
+    found = diagnose(job.spec, _last_outcome(job))
     return found.message if found else "It keeps failing."

@@ -21,7 +21,7 @@ def news(before: Job | None, job: Job, now: float) -> Iterator[News]:
     """An array starts and ends as a whole. Only its holds are told element by element."""
     name, was_held = f"Job {job.id} ({job.name})", before.hold if before else None
     if job.id.element is None and job.started_at and not (before and before.started_at):
-        nodes = ", ".join(list(dict.fromkeys(task.placement.node for task in job.tasks))[:10])
+        nodes = ", ".join(list(dict.fromkeys(task.node for task in job.tasks))[:10])
         waited = round_duration(job.started_at - job.submitted_at)
         lines = [f"It waited {waited} in queue {job.queue}.", *[f"It runs on {nodes}."] * bool(nodes)]
         yield News((Occasion.START,), f"{name} has started", _body(job, lines))

@@ -20,6 +20,11 @@ NEWCOMER = 2**61  # the number of a job that is only being tried
 FORECAST_SECONDS = 3.0  # of CPU time, for the forecast and again for all suggestions
 MAX_SUGGESTIONS = 4
 _BEHIND_OTHERS = ("jobs_ahead", "fragmentation", "reservation")
+_UP_TO_THE_CLUSTER = {
+    "taken": "when those pods end",
+    "node_closed": "when those nodes open again",
+    "no_nodes": "the cluster's admin",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +60,9 @@ class Trials:
             return Prospect(reason, None, "It starts only after it is resumed.")
         if reason and reason.code == "overloaded":
             return Prospect(reason, None, "No start is known: it depends on the node's load and disk.")
+        if reason and reason.code in _UP_TO_THE_CLUSTER:
+            hints = self._suggest(job, window, None)
+            return Prospect(reason, None, f"No start is known: it depends on {_UP_TO_THE_CLUSTER[reason.code]}.", hints)
         if reason and reason.code == "retry_pause" and job.resting_tasks:
             return self._in_time(job, Prospect(reason, job.wakes_at, "That is if there is room for it then."))
         if job.condition and any(

@@ -306,7 +306,7 @@ class HeldJob(Record):
 
 
 class Node(Record):
-    """`state` is ready, draining, drained, no_jobs or overloaded."""
+    """`state` is ready, draining, drained, no_jobs, overloaded, or closed by Kubernetes."""
 
     name: str
     state: str
@@ -323,6 +323,9 @@ class Node(Record):
     held: list[HeldJob]
     taints: list[str] | None
     known_labels: dict[str, str] | None  # those that it has by what it is, such as nvidia.com/gpu.product
+    down: bool | None  # Kubernetes has lost touch with it, or finds it not ready
+    taken: Amounts | None  # by pods that are not Corral's
+    quota: Amounts | None  # set where it stands for a namespace. Without a limit, its size is just a large number
 
 
 class Secret(Record):

@@ -141,7 +141,9 @@ async def past_attempt(caller: Calling, services: Serving, listed: Named, attemp
 @route("GET", V2 + "/events")
 async def events(services: Serving, listed: Named, type: Literal["Normal", "Warning"] | None = None) -> Response:
     job = listed.job
-    reason = services.jobs.explanations.reasons()(job) if job.state in (State.HELD, State.PENDING) else None
+    reason = (
+        services.jobs.explanations.reasons()(job) if job.state in (State.HELD, State.PENDING, State.STARTING) else None
+    )
     data = [event for event in event_views.events(listed, reason and reason.message) if type in (None, event["type"])]
     return answer({"totalCount": len(data), "data": data})
 

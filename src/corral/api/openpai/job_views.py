@@ -30,7 +30,8 @@ _SUB_STATES = {
     State.STARTING: "AttemptPreparing",
     State.STOPPING: "AttemptDeleting",
 }
-_STOPS = (Cause.STOPPED, Cause.PREEMPTED)
+_REQUEUES = (Cause.PREEMPTED, Cause.STALLED)
+_STOPS = (Cause.STOPPED, *_REQUEUES)
 
 
 def _ms(at: float | None) -> int | None:
@@ -95,7 +96,7 @@ class Stage:
 
 def _status(job: Job) -> Json:
     earlier = job.attempts[: latest_attempt(job)]
-    preempted = sum(bool(one.outcome and one.outcome.exit.cause is Cause.PREEMPTED) for one in earlier)
+    preempted = sum(bool(one.outcome and one.outcome.exit.cause in _REQUEUES) for one in earlier)
     excused = sum(one.excused for one in earlier)
     priority = next((name for name, numbers in PRIORITIES.items() if job.spec.priority in numbers), "default")
     return {
@@ -266,7 +267,7 @@ def _run(stage: Stage, role: str, index: int, run: Task | None) -> Json:
         "currentAttemptCompletedTime": _ms(run.exit.at) if run and run.exit else None,
         "containerId": run and str(run.key),
         "containerIp": placement and placement.address,
-        "containerNodeName": placement and placement.node,
+        "containerNodeName": run and run.node,
         "containerPorts": {name: ",".join(map(str, numbers)) for name, numbers in ports.items()},
         "containerGpus": placement and ",".join(map(str, placement.gpus)),
         "containerLog": f"{task}/attempts/{number}/logs",

@@ -162,5 +162,7 @@ class Room:
     def _stand_in(self) -> Node:
         self._bounds = tuple(quotas.bounds_of(self._quotas.mirror.objects.values()))
         others = [one for source in self._others for one in source.mirror.objects.values()]
-        members = tuple(replace(node, closed=None) if node.closed else node for node in self._real.values())
+        members = tuple(
+            replace(node, closed=None, is_down=False) if node.closed else node for node in self._real.values()
+        )
         return quotas.stand_in(self._connection.namespace, self._bounds, others, members)

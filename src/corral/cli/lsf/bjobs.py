@@ -77,7 +77,7 @@ def _print_table(rows: list[Row], options: dict[str, str], columns: Columns | No
             print(columns.line(values(row, columns.names)))
             continue
         print(_line(row, "w" in options))
-        if ("p" in options and row.stat in WAITING) or ("s" in options and row.stat in SUSPENDED):
+        if ("p" in options and (row.stat in WAITING or row.is_hindered)) or ("s" in options and row.stat in SUSPENDED):
             print(f" {printable(row.reason)};")
 
 

@@ -50,9 +50,11 @@ def bhosts(words: list[str]) -> int:
     options, names = parse("bhosts", words, "w l X noheader json", "o")
     client, slots = connect(), Counter[tuple[str, str]]()
     nodes, exclusive = _named(client.nodes(), names, _NO_HOST), set[str]()
+    namespace = next((node.name for node in nodes if node.quota), None)  # it stands for all hosts
     for row in _unfinished(client):
-        slots.update({(host, row.stat): count for host, count in row.hosts.items()})
-        exclusive.update(row.hosts if row.job.exclusive else ())
+        for host, count in row.hosts.items():
+            slots[namespace or host, row.stat] += count
+        exclusive.update(row.hosts if row.job.exclusive and not namespace else ())
     records = [_host_record(node, slots, node.name in exclusive) for node in nodes]
     if "l" not in options:
         if not options.keys() & {"w", "o"}:
@@ -61,8 +63,12 @@ def bhosts(words: list[str]) -> int:
     for node, record in zip(nodes, records, strict=True):
         print(f"HOST  {node.name}\n{_HOSTS[19:]}\n{_HOST_LINE.format_map(_dashed(record, ''))[19:]}\n")
         print(f" {'':<10}{'slots':>8}{'mem':>12}{'ngpus':>8}")
-        print(f" {'Total':<10}{whole(node.cpus):>8}{node.memory_mb:>11}M{node.gpus:>8}")
-        print(f" {'Free':<10}{int(node.free_cpus):>8}{node.free_memory_mb:>11}M{node.free_gpus:>8}\n")
+        total = {"max": whole(node.cpus), "mem": f"{node.memory_mb}M", "ngpus": node.gpus}
+        free = {"max": int(node.free_cpus), "mem": f"{node.free_memory_mb}M", "ngpus": node.free_gpus}
+        for title, amounts in (("Total", total), ("Free", free)):
+            cells = amounts | dict.fromkeys(_unlimited(node), "-")
+            print(f" {title:<10}{cells['max']:>8}{cells['mem']:>12}{cells['ngpus']:>8}")
+        print()
         if node.drain_reason:
             print(f' ADMIN ACTION COMMENT: "{printable(node.drain_reason)}"\n')
     return 0
@@ -75,7 +81,8 @@ def lshosts(words: list[str]) -> int:
     print("HOST_NAME      type    model  cpuf ncpus maxmem maxswp server RESOURCES")
     for node in nodes:
         memory = f"{node.memory_mb}M" if node.memory_mb < 10240 else f"{node.memory_mb // 1024}G"
-        print(f"{node.name:<11} {'-':>7} {'-':>8}   1.0 {whole(node.cpus):>5} {memory:>6} {'-':>6}    Yes ()")
+        cells = {"max": whole(node.cpus), "mem": memory} | dict.fromkeys(_unlimited(node), "-")
+        print(f"{node.name:<11} {'-':>7} {'-':>8}   1.0 {cells['max']:>5} {cells['mem']:>6} {'-':>6}    Yes ()")
     return 0
 
 
@@ -112,12 +119,25 @@ def _queue_record(queue: Queue, slots: Counter[tuple[str, str]]) -> dict[str, st
 def _host_record(node: Node, slots: Counter[tuple[str, str]], exclusive: bool) -> dict[str, str]:
     run, ssusp, ususp = (slots[node.name, stat] for stat in ("RUN", "SSUSP", "USUSP"))
     if node.state != "ready":
-        status = "closed_Busy" if node.state == "overloaded" else "closed_Adm"
+        status = "closed_Busy" if node.state == "overloaded" else "unavail" if node.down else "closed_Adm"
     else:
         status = "closed_Excl" if exclusive else "closed_Full" if node.free_cpus < 1 else "ok"
-    counts = {"max": whole(node.cpus), "njobs": run + ssusp + ususp, "run": run, "ssusp": ssusp, "ususp": ususp}
+    counts: dict[str, int | str] = {
+        "max": whole(node.cpus),
+        "njobs": run + ssusp + ususp,
+        "run": run,
+        "ssusp": ssusp,
+        "ususp": ususp,
+    }
     counts |= {"rsv": 0, "ngpus": node.gpus, "ngpus_alloc": node.gpus - node.free_gpus}
+    counts = {name: "" if name in _unlimited(node) else count for name, count in counts.items()}
     return {"host_name": node.name, "status": status, "jl_u": ""} | {name: str(n) for name, n in counts.items()}
+
+
+def _unlimited(node: Node) -> list[str]:
+    """The fields of which a namespace's quota says nothing."""
+    limits = {"max": node.quota.cpus, "ngpus": node.quota.gpus, "mem": node.quota.memory_mb} if node.quota else {}
+    return [name for name, most in limits.items() if most is None]
 
 
 def _dashed(record: Mapping[str, str], name: str | None = None) -> dict[str, str]:

@@ -78,7 +78,7 @@ FIELDS: dict[str, tuple[int, Callable[[Row], object]]] = {  # name -> (its usual
     "job_group": (10, lambda row: row.job.group),
     "job_priority": (12, lambda row: row.job.priority or None),
     "dependency": (15, dependency),
-    "pend_reason": (11, lambda row: f"{row.reason};" if row.stat in WAITING else None),
+    "pend_reason": (11, lambda row: f"{row.reason};" if row.stat in WAITING or row.is_hindered else None),
     "suspend_reason": (50, lambda row: row.reason if row.stat in ("USUSP", "SSUSP") else None),
     "command": (15, lambda row: row.command),
     "exit_code": (10, lambda row: row.job.exit_code if row.stat == "EXIT" else None),

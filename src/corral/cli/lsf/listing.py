@@ -25,4 +25,5 @@ def find(client: Client, options: dict[str, str], ids: list[str], ever: bool = F
         missing += [word] * (not found)
     for pick in () if ids else selection.matching(client, options, finished, ever):
         rows += pick.rows(client, finished)
-    return [row for row in rows if (not stats or row.stat in stats) and selection.runs_on(row, options)], missing
+    rows = [row for row in rows if not stats or row.stat in stats or ("p" in options and row.is_hindered)]
+    return [row for row in rows if selection.runs_on(row, options)], missing

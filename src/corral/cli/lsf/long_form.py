@@ -18,7 +18,7 @@ def present(row: Row) -> list[str]:
         lines.append(f"{long_time(row.detail.attempts[-1].started_at)}: {_started(row)};")
     if row.stat in FINISHED:
         lines += _ended(row, job.ended_at or job.submitted_at)
-    elif row.stat in WAITING:
+    elif row.stat in WAITING or row.is_hindered:
         lines += [" PENDING REASONS:", f" {row.reason};", *_forecast(row)]
     elif row.stat != "RUN":
         lines += [" SUSPENDING REASONS:", f" {row.reason};"]

@@ -21,6 +21,7 @@ _TERMINATIONS = {
     "time_limit": "TERM_RUNLIMIT: job killed after reaching LSF run time limit",
     "out_of_memory": "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit",
     "preempted": "TERM_PREEMPT: job killed after preemption",
+    "stalled": "TERM_OTHER: job did not come up on its hosts in time",
     "dependency": "TERM_ORPHAN_SYSTEM: orphaned job terminated automatically by LSF",
 }
 
@@ -80,13 +81,18 @@ class Row:
         return ";".join(role.script.strip().splitlines()) if role.script else " ".join(role.command)
 
     @property
+    def is_hindered(self) -> bool:
+        """It has its hosts, which LSF calls RUN, and something keeps it from starting there."""
+        return self.job.state == "starting" and self.job.reason is not None
+
+    @property
     def reason(self) -> str:
         """Why it waits or is suspended."""
         if self.stat == "PSUSP":
             return "Job was suspended by the user while pending"
         if self.stat == "USUSP":
             return "Job was suspended by the user while running"
-        if self.stat not in ("PEND", "SSUSP"):
+        if self.stat not in ("PEND", "SSUSP") and not self.is_hindered:
             return ""
         usual = "New job is waiting for scheduling" if self.stat == "PEND" else "Host load exceeded threshold"
         reason = self.job.reason or (None if self.has_record else self.why.reason)  # an array that runs has none

@@ -53,7 +53,9 @@ def matching(client: Client, options: dict[str, str], finished: bool, ever: bool
     """The oldest first, and without -u only the caller's. `finished` adds the recent jobs, and `ever` all."""
     if "q" in options and options["q"] not in [queue.name for queue in client.queues()]:
         raise Refused(f"{options['q']}: No such queue")
-    if unknown := "m" in options and set(options["m"].split()) - {node.name for node in client.nodes()}:
+    nodes = client.nodes() if "m" in options else []
+    unknown = set(options.get("m", "").split()) - {node.name for node in nodes}
+    if unknown and not any(node.quota for node in nodes):  # behind a quota, the hosts are not known
         raise Refused(f"{min(unknown)}: Bad host name, host group name or cluster name")
     options = options if "u" in options else options | {"u": client.server().user}
     name, elements = _split(options.get("J", "*"))
