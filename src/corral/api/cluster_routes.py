@@ -125,6 +125,7 @@ def _queue(use: QueueUse) -> replies.Queue:
         adjusted=list(use.adjusted),
         debug_hold_s=queue.debug_hold,
         max_disk_mb=views.mebibytes(queue.max_disk),
+        image=queue.image,
         members=None if queue.members is None else list(queue.members),
     )
 

@@ -28,6 +28,7 @@ from corral.service.directory import Directory
 from corral.service.entitlements import Entitlements
 from corral.service.explanations import Explanations
 from corral.service.holdings import Holdings
+from corral.service.in_pods import InPods
 from corral.service.inquests import Inquests
 from corral.service.jobs import JobService
 from corral.service.launches import Launches
@@ -72,7 +73,8 @@ def assemble(
     volumes = Volumes(reader, roster, storage / "volumes", settings.guest_account, lambda: site.queues, backend.claims)
     snapshots = Snapshots(storage / "uploads", settings.limits)
     objects = Objects(ObjectRows(engine), volumes)
-    provisions = Provisions(roster, volumes, snapshots, Locations(settings.openpai, volumes), Pods(objects, volumes))
+    locations, in_pods = Locations(settings.openpai, volumes), InPods.of(settings)
+    provisions = Provisions(roster, volumes, snapshots, locations, Pods(objects, volumes), in_pods)
     marks = {INSIDE_JOB: home.path}
     if owner.machine_wide:
         marks[SYSTEM] = system_folder().path

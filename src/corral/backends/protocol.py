@@ -8,11 +8,13 @@ from corral.model.access import Channel, Visit, Window
 from corral.model.cluster import Node
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Job, Placement, Task, TaskKey
-from corral.model.pods import Container, Shelf
+from corral.model.pods import Container, GivenFile, Shelf, Source
 from corral.model.spec import JobSpec, RegistryLogin, Role
 from corral.model.volumes import ClaimState, ClusterClaim
 
 T = TypeVar("T")
+
+POD_FILES, POD_WORKSPACE = "/.corral/given", "/workspace"  # where a pod has the `files` of its launch, and its code
 
 
 class Exhausted(Exception):
@@ -64,6 +66,7 @@ class Stock:
     read_only: bool = False
     files: tuple[tuple[str, str, int], ...] = field(default=(), repr=False)  # path, content, mode
     claim: ClusterClaim | None = None  # the one that `source` names
+    borrowed: tuple[GivenFile, ...] = ()  # from Secrets and ConfigMaps that only the cluster holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +95,12 @@ class TaskLaunch:
     container: Container | None = field(default=None, repr=False)  # of a pod, with its `$(NAME)` filled in
     stocks: tuple[Stock, ...] = ()  # the shelves that any container of that pod mounts
     init: tuple["TaskLaunch", ...] = ()  # each must succeed, in turn, before the command starts
+    beside: tuple["TaskLaunch", ...] = ()  # the pod's further containers
+    late: Mapping[str, Source] = field(
+        default_factory=dict
+    )  # a token in `env` or `command` -> what the node puts there
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)  # values that no object of a cluster may show
+    borrowed_logins: tuple[str, ...] = ()  # pull secrets that only the cluster holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +122,9 @@ class GangLaunch:
     guest: bool = False  # its owner has no account, and gets nothing of the machine or of `account`
     workspace: Workspace | None = None
     together: bool = True  # False where the tasks of a job that is no gang merely got their places at once
+    spec: JobSpec | None = field(default=None, repr=False)  # for its kind, its size and its choice of nodes
+    trusted: bool = False  # its owner is an admin, so its pod may name what else the cluster has
+    pod_life: float | None = None  # the longest that the site lets a pod last which no Job has made
 
 
 class Console(Protocol):

@@ -21,6 +21,7 @@ _QUEUE_FLAGS = {
     "members": ("NAMES", "who may submit, beside admins: ada,group:vision; or all"),
     "default_time": ("TIME", "the limit of a job that states none"),
     "debug_hold": ("TIME", "the longest debug hold, where it is below the site's; 0 allows none"),
+    "image": ("IMAGE", "the image of a job that names none and does not say --no-image"),
     "max_disk": ("SIZE", "scratch disk for each task"),
     "max_time": ("TIME", "the longest limit; none takes this or any other limit away"),
 }
@@ -149,6 +150,7 @@ def _queue_row(queue: Queue) -> list[object]:
         queue.max_time_s and f"max time {format_duration(queue.max_time_s)}",
         queue.debug_hold_s is not None and f"debug hold {format_duration(queue.debug_hold_s)}",
         queue.max_disk_mb and f"max disk {in_size(queue.max_disk_mb)}",
+        queue.image and f"image {queue.image}",
         queue.adjusted and f"set by command: {', '.join(queue.adjusted)}",
     ]
     return [

@@ -18,6 +18,7 @@ from corral.model.belongings import EMAIL
 from corral.model.cluster import Policy
 from corral.model.errors import Refusal, did_you_mean, quoted
 from corral.model.findings import Blame
+from corral.model.images import parse_image
 from corral.model.people import parse_member
 from corral.model.people import parse_name as parse_person
 from corral.model.quantities import parse_cpus, parse_duration, parse_size, parse_time_limit
@@ -178,6 +179,7 @@ class QueueSection(Section):
     debug_hold: Annotated[float | None, _or_none(_parse_hold)] = None
     max_disk: Annotated[int | None, _or_none(parse_disk)] = None
     members: Annotated[tuple[str, ...] | None, text_or_list(), AfterValidator(_parse_members)] = None
+    image: Annotated[str | None, _or_none(parse_image)] = None
 
 
 class RuleSection(Section):

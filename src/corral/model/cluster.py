@@ -115,6 +115,7 @@ class Queue:
     debug_hold: float | None = None  # it counts only where it is shorter than the site's
     max_disk: int | None = None  # scratch for each task, and the limit of a task that states none
     members: tuple[str, ...] | None = None  # the users and groups that may submit, beside admins. None: everybody
+    image: str | None = None  # for a job that names none
 
     def time_limit(self, asked: float | None, deadline: float | None = None) -> float | None:
         """The limit that a job gets here. Raises `Refusal` if it asks for too much."""

@@ -86,6 +86,7 @@ class Pod:
     host_access: tuple[str, ...] = ()  # the fields that need an admin's consent, such as "hostNetwork"
     needs_cluster: tuple[str, ...] = ()  # the fields that change what runs, and that only Kubernetes can honour
     template: str = field(default="", repr=False)  # the whole pod template, as JSON
+    beside: tuple[Container, ...] = ()  # they run with `main`, which takes a cluster
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,9 +79,9 @@ class Admission:
         for draft, origin in drafts:
             place = f"{origin.file_name}: " if origin.file_name else ""
             try:
-                one, remarks = self.admit_spec(
-                    caller, replace(overlay.over(draft), submit_host=submission.host), origin
-                )
+                spec = replace(overlay.over(draft), submit_host=submission.host)
+                spec = spec if submission.options.no_image else self._with_usual_image(caller, spec)
+                one, remarks = self.admit_spec(caller, spec, origin)
             except Refusal as refusal:
                 faults.append(place + str(refusal))
                 continue
@@ -95,7 +95,7 @@ class Admission:
         spec = replace(spec, queue=rights.queue_for(caller, self._site, spec.queue).name)
         spec, remarks = site_rules.held_to(self._site.settings.preset, spec)
         spec, warnings = self._provisions.settle(caller, spec)
-        origin, moved = arrivals.arrived(caller, spec, origin)
+        origin, moved = arrivals.arrived(caller, spec, origin, self._provisions.in_pods is not None)
         spec, more = self._with_belongings(self._settle(spec, origin, caller), caller)
         after = tuple(dict.fromkeys(self._dependency(reference, caller) for reference in spec.after))
         condition = spec.condition.reduced(lambda term: self._numbered(term, caller)) if spec.condition else None
@@ -112,6 +112,11 @@ class Admission:
             max((size.gpus for size in sizes), default=0),
         )
         return Surroundings(self._site.settings.lsf, max(1, slots), gpus, time.time(), utc_offset)
+
+    def _with_usual_image(self, caller: Caller, spec: JobSpec) -> JobSpec:
+        if not (image := rights.queue_for(caller, self._site, spec.queue).image):
+            return spec
+        return replace(spec, roles=tuple(replace(role, image=role.image or image) for role in spec.roles))
 
     def _numbered(self, term: Condition, caller: Caller) -> Condition:
         try:

@@ -12,7 +12,7 @@ from corral.service.callers import Caller
 _PORTABLE = ("TERM", "TZ")
 
 
-def arrived(caller: Caller, spec: JobSpec, origin: Origin) -> tuple[Origin, list[str]]:
+def arrived(caller: Caller, spec: JobSpec, origin: Origin, in_pods: bool = False) -> tuple[Origin, list[str]]:
     """A machine that has the same folder, as a login node does, is taken to have the same programs too."""
     if caller.account is None:
         return _afresh(origin, "/", {}), []
@@ -24,6 +24,9 @@ def arrived(caller: Caller, spec: JobSpec, origin: Origin) -> tuple[Origin, list
             f"The server has no folder {quoted(origin.folder)}, so the job starts in {login['HOME']}. "
             "To send the folder along, add: --upload ."
         )
+        if in_pods:
+            needs_it = any(role.input or role.output or role.errors for role in spec.roles)
+            warning = f"Its input and output files are on the server, where a relative path starts at {login['HOME']}."
         return _afresh(origin, login["HOME"], login), [warning] * needs_it
     environment = origin.environment if origin.environment.keys() - _PORTABLE else {**login, **origin.environment}
     return replace(origin, folder=origin.folder or login["HOME"], environment=environment), []

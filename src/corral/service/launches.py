@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from corral import formats
-from corral.backends.protocol import Backend, GangLaunch, Keep, TaskLaunch
+from corral.backends.protocol import POD_FILES, POD_WORKSPACE, Backend, GangLaunch, Keep, TaskLaunch
 from corral.model import completion, deadlines
 from corral.model.access import Window
 from corral.model.belongings import Secret
 from corral.model.errors import Refusal
 from corral.model.job import Job, Task
 from corral.model.spec import RegistryLogin, Role
-from corral.service import commands, environment, logins, rights
+from corral.service import commands, environment, in_pods, logins, rights
 from corral.service.callers import Caller
 from corral.service.pod_launches import PodLaunches
 from corral.service.preparation.steps import Preparation
@@ -28,6 +28,7 @@ _FOR_OPEN_MPI = {
     "OMPI_MCA_plm_rsh_agent": "blaunch",
     "OMPI_MCA_if_base_do_not_resolve": "1",  # a node's name need not be a host's, and must not go to DNS
 }
+_AS_ROOT = dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")  # as most images run
 
 
 class Launches:
@@ -44,7 +45,7 @@ class Launches:
         """`marks` are variables that every task on the machine itself gets. `lsf_folder` holds lsf.conf."""
         self._lsf_folder, self._provisions = lsf_folder, provisions
         self.origin = lru_cache(maxsize=32)(reader.origin)  # environments stay in the store until they are needed
-        self._backend, self._pods = backend, PodLaunches(provisions.pods, backend)
+        self._backend, self._pods = backend, PodLaunches(provisions.pods, backend, provisions.in_pods is not None)
         self._reader, self._logs, self._stop_grace, self._marks = reader, logs, stop_grace, marks
 
     def prepare(self, job: Job, tasks: Sequence[Task]) -> GangLaunch:
@@ -59,9 +60,11 @@ class Launches:
         if missing := [name for name in spec.stored_secrets if name not in values]:
             raise Refusal(f"the secret {missing[0]} has been removed")
 
-        tools = TOOLS if "lsf" in spec.variables else None  # for blaunch
+        secrets, far = frozenset((*values.values(), *spec.secrets.values())), self._provisions.in_pods
+        tools = (POD_FILES if far else TOOLS) if "lsf" in spec.variables else None  # for blaunch
+        listed = in_pods.on_its_hosts(job) if far and tools else job
         home = origin.environment.get("HOME") or os.path.expanduser("~")
-        shared_files = formats.job_files(job)
+        shared_files = formats.job_files(listed)
         hosts = shared_files.get("LSB_DJOB_HOSTFILE", "")
         if parallel := hosts.count("\n") > 1:
             shared_files["OMPI_MCA_orte_default_hostfile"] = hosts
@@ -69,7 +72,10 @@ class Launches:
         user = self._provisions.roster.find(job.user)
         preparation = Preparation(job, user.ssh_keys if user else (), lambda text: spec.reveal(text, values))
 
-        shared_env = formats.job_variables(job, origin.folder) | environment.of_job(job)
+        folder = (POD_WORKSPACE if spec.code else ".") if far else origin.folder
+        shared_env = formats.job_variables(listed, folder) | environment.of_job(job)
+        if far and tools:
+            shared_env |= _AS_ROOT | (_FOR_OPEN_MPI if parallel else {})
 
         def launch(task: Task) -> TaskLaunch:
             role = spec.role(task.key.role)
@@ -86,11 +92,16 @@ class Launches:
             script = None if role.script is None else spec.reveal(role.script, values)
             login, path = _login(job, role, stored, values), self._logs.path(task.key)
             binds = self._provisions.volumes.binds(owner, role.volumes, account) if role.volumes else ()
-            plain = TaskLaunch(task.key, task.placement, role.command, None, env, path, role, login, volumes=binds)
+            plain = TaskLaunch(
+                task.key, task.placement, role.command, None, env, path, role, login, volumes=binds, secrets=secrets
+            )
             if role.pod:
                 plain = self._pods.complete(plain, role.pod, job, owner, shared_env, own, stored)
             role, files = commands.as_launched(job, task, plain.role, script, tools, home)
-            if steps := preparation.files(task):
+            if far and role.input:
+                role, given = in_pods.with_input(role, origin.folder, owner.account)
+                files |= given
+            if steps := preparation.files(task, in_pods.host_of(job, task) if far and tools else None):
                 role, files = commands.prepared(role), files | steps
             files |= shared_files
             return replace(
@@ -99,7 +110,7 @@ class Launches:
 
         inherited = environment.inherited(origin.environment, spec.inheritance) | dict(self._marks)
         inherited.setdefault("PATH", os.environ.get("PATH", os.defpath))
-        if tools:
+        if tools and not far:
             inherited["LSF_ENVDIR"] = self._lsf_folder
             inherited["PATH"] += "" if tools in inherited["PATH"].split(":") else f":{tools}"
             inherited = (_FOR_OPEN_MPI if parallel else {}) | inherited
@@ -118,13 +129,17 @@ class Launches:
             account,
             owner.account is None,
             self._provisions.snapshots.workspace(job.user, spec.code) if spec.code else None,
+            together=spec.gang,
+            spec=spec,
+            trusted=owner.admin,
+            pod_life=far.pod_life if far else None,
         )
 
     def _owner(self, job: Job) -> Caller:
         """Their rights may have changed since the submit."""
         try:
             owner = self._provisions.roster.caller(job.user)
-            if owner.account is None and rights.confined(job.spec, job.user) != job.spec:
+            if not (owner.account or self._provisions.in_pods) and rights.confined(job.spec, job.user) != job.spec:
                 raise Refusal
         except Refusal:
             raise Refusal(f"its owner {job.user} has been disabled, or has lost their Unix account") from None

@@ -34,7 +34,7 @@ def containers(role: Role, pod: Pod) -> list[Container]:
         mounts = (replace(one, target=posixpath.normpath("/" + one.target.lstrip("/"))) for one in container.mounts)
         return replace(container, mounts=tuple(one for one in mounts if one.target not in taken))
 
-    return [as_run(one) for one in (*pod.init, pod.main)]
+    return [as_run(one) for one in (*pod.init, *pod.beside, pod.main)]
 
 
 def shelves(role: Role, pod: Pod) -> list[Shelf]:

@@ -39,6 +39,8 @@ class Reruns:
         if job.id.element is not None:
             whole = await self.jobs.directory.get(JobId(job.id.number))
             spec = replace(spec, name=whole.spec.name, array=parse_array(str(job.id.element)))
+        if options.image is None and not any(role.image for role in spec.roles):  # whatever the queue's default is now
+            options = replace(options, no_image=True)
         if options.queue not in (None, spec.queue):
             spec = self._without_queue_defaults(spec)
         return owner, Submission(

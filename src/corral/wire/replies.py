@@ -294,6 +294,7 @@ class Queue(Record):
     debug_hold_s: float | None
     max_disk_mb: int | None
     members: list[str] | None  # null: everybody
+    image: str | None  # for a job that names none
 
 
 class HeldJob(Record):

@@ -45,7 +45,7 @@ class KubernetesBackend:
         self.connection, self.names = Connection(settings, str(home)), Names(installation)
         self._room = Room(self.connection, self.names, settings, self._room_changed)
         self.claims = Claims(self.connection, self.names, settings)
-        self._blueprints = Blueprints(self.names, settings)
+        self._blueprints = Blueprints(self.names, settings, self._room.gpu_products)
         self._sightings = Sightings(self.connection, self.names, settings.is_tenant, self._stray)
         self._estate, self._notes = Estate(self.connection, self.names), Notes(home / "pods")
         parts = (self._estate, self._sightings, self._room, self._notes)

@@ -25,7 +25,7 @@ def read_pod(template: Part, given: tuple[Variable, ...] = ()) -> JobSpec:
     first, *others = spec.parts("containers") or [Part(spec.report, (*spec.path, "containers"), {})]
     check_unique([*spec.parts("initContainers"), first, *others], "name")
     volumes, needs = Volumes(spec), read_needs(spec)
-    main, *_ = (_container(part, spec, volumes, given) for part in (first, *others))
+    main, *beside = (_container(part, spec, volumes, given) for part in (first, *others))
     init = tuple(_container(part, spec, volumes, given) for part in spec.parts("initContainers"))
 
     shared_memory = None
@@ -33,7 +33,7 @@ def read_pod(template: Part, given: tuple[Variable, ...] = ()) -> JobSpec:
         if mount.target == _SHARED_MEMORY and (shelf := volumes.shelves[mount.shelf]).backing is Backing.MEMORY:
             shared_memory = min(shelf.size or _ALL_MEMORY, needs.memory_limit or _ALL_MEMORY)
             main = replace(main, mounts=tuple(other for other in main.mounts if other is not mount))
-    mounted = {mount.shelf for container in (main, *init) for mount in container.mounts}
+    mounted = {mount.shelf for container in (main, *init, *beside) for mount in container.mounts}
 
     reach = Reach(template, needs.others)
     metadata = {
@@ -47,6 +47,7 @@ def read_pod(template: Part, given: tuple[Variable, ...] = ()) -> JobSpec:
         host_access=tuple(reach.host_access),
         needs_cluster=tuple(reach.needs_cluster),
         template=json.dumps({"metadata": metadata, "spec": spec.values}, sort_keys=True),
+        beside=tuple(beside),
     )
     role = Role(
         command=main.command + main.args,

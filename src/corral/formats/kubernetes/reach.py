@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from corral.formats.kubernetes.parts import Part
-from corral.formats.kubernetes.volumes import CLUSTER_PROJECTIONS, OWN_KINDS
+from corral.model.pod_reach import CLUSTER_PROJECTIONS, OWN_KINDS
 
 _APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"  # the older way to name a profile
 _IDLE_IN_POD = (

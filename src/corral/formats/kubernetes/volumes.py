@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from corral.formats.kubernetes.parts import Part, check_unique
 from corral.formats.kubernetes.sources import FACTS, read_fact
 from corral.model.errors import quoted
+from corral.model.pod_reach import CLUSTER_PROJECTIONS, OWN_KINDS
 from corral.model.pods import Backing, GivenFile, Giver, Shelf, ShelfMount, Source
 
-OWN_KINDS = ("persistentVolumeClaim", "emptyDir", "hostPath", "secret", "configMap", "downwardAPI", "projected")
-CLUSTER_PROJECTIONS = ("serviceAccountToken", "clusterTrustBundle", "podCertificate")
 _GIVERS = {"secret": Giver.SECRET, "configMap": Giver.CONFIG}
 
 

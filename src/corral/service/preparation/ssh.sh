@@ -10,6 +10,7 @@ patience=1200 # seconds for a peer to come up, which may first have to pull its 
 say() { printf 'corral: %s\n' "$*" >&2; }
 for_shell() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
 for_ssh() { printf '"%s"' "$(printf %s "$1" | sed 's/["\\]/\\&/g')"; }
+is_name() { case $1 in *[a-z]*) ;; *) return 1 ;; esac; } # of a pod, which has its addresses and ports to itself
 first_of() { for path; do [ -f "$path" ] && [ -x "$path" ] && echo "$path" && return; done; }
 
 # A session gets what the command starts with, whatever the login shell has made of it.
@@ -59,7 +60,7 @@ start_server() {
   sftp=$(first_of /usr/lib/openssh/sftp-server /usr/libexec/openssh/sftp-server /usr/lib/ssh/sftp-server)
   cat >"$folder/sshd_config" <<END
 Port $corral_port
-ListenAddress $corral_address
+$(is_name "$corral_address" || echo "ListenAddress $corral_address")
 HostKey $(for_ssh "$folder/host_key")
 PidFile $(for_ssh "$folder/pid")
 AuthorizedKeysFile $(for_ssh "$without_tokens/authorized_keys")
@@ -98,9 +99,10 @@ list_peers() {
     while [ -n "$rest" ]; do
       address=${rest%%,*} rest=${rest#*,}
       eval "port=\${CORRAL_PEER_${role}_${index}_PORT_ssh%%,*}"
-      printf 'Host %s\n  HostName %s\n  Port %s\n%s\n' "$role-$index" "${address%:*}" "$port" "$options"
+      alias='' && is_name "$address" && alias=${address%:*}
+      printf 'Host %s\n  HostName %s\n  Port %s\n%s\n' "$role-$index${alias:+ $alias}" "${address%:*}" "$port" "$options"
       case "$addresses " in *" ${address%:*} "*) ;; *) addresses="$addresses ${address%:*}" ;; esac
-      names="$names $role-$index" ports="$ports $port" pairs="$pairs $role-$index:$port" index=$((index + 1))
+      names="$names $role-$index" ports="$ports ${alias:-$port}" pairs="$pairs $role-$index:${alias:-$port}" index=$((index + 1))
     done
   done >"$folder/config"
   if [ -n "$corral_own_etc" ] && [ -f /etc/ssh/ssh_config ] && [ -w /etc/ssh/ssh_config ]; then
@@ -129,10 +131,10 @@ write_wrapper() {
 for word; do
   word=\${word%%:*} && word=\${word##*@}
   case '$names$ports ' in *" \${word#-[pP]} "*) ;; *) continue ;; esac
-  case ' ${fault:+$corral_alike} ' in *" \${word%-*} "*)
-    echo "corral: \$word cannot be reached with ssh:" $(for_shell "$fault.") >&2; exit 255 ;;
-  esac
   for pair in $pairs; do case :\$pair: in *":\${word#-[pP]}:"*) peer=\${pair%:*} ;; esac; done
+  case ' ${fault:+$corral_alike} ' in *" \${peer%-*} "*)
+    echo "corral: \$peer cannot be reached with ssh:" $(for_shell "$fault.") >&2; exit 255 ;;
+  esac
   case ' $corral_restarting ' in *" \${peer%-*} "*) ;; *)
     [ ! -e $(for_shell "$folder")/"met.\$peer" ] || set -- -o ConnectionAttempts=1 "\$@" ;;
   esac

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from corral import formats
 from corral.model.job import Job, Task
 from corral.model.spec import TENSORBOARD_PORT, Role
-from corral.service.preparation import ssh
+from corral.service.preparation import blaunch, ssh
 
 STEPS = "CORRAL_SCRIPT_STEPS"  # names the file that the command's own shell reads first
 
@@ -22,12 +22,14 @@ class Preparation:
         self._job, self._reveal = job, reveal
         self._ssh = ssh.Circle(job, owners_keys, reveal)
 
-    def files(self, task: Task) -> dict[str, str]:
-        """None at all for a task that needs no preparing."""
+    def files(self, task: Task, lsf_host: str | None = None) -> dict[str, str]:
+        """None at all for a task that needs no preparing. With `lsf_host`, its own name, it gets a `blaunch`."""
         job, role = self._job, self._job.spec.role(task.key.role)
         lines = [*_folders(role), *_copies(role, job.spec.code is not None), *formats.task_exports(job)]
         files = self._ssh.files(task)
+        lines += [blaunch.STEP] if lsf_host else ()
         lines += ssh.STEPS if files else ()
+        files |= blaunch.files(lsf_host) if lsf_host else {}
         if role.tensorboard and task.key.index == 0:
             lines.append(self._tensorboard(role, task))
         return files | {STEPS: "\n".join(lines) + "\n"} if lines else {}
