@@ -112,7 +112,7 @@ def _read(path: str, account: str | None) -> str:
         raise Refusal(f"{fault} ({done.stderr.decode(errors='replace').strip().rpartition(': ')[2]})")
     if len(done.stdout) > MOST_INPUT:
         raise Refusal(f"its input file {quoted(path)} has over 1Mi, the most that a pod can be given. Use --upload")
-    return done.stdout.decode(errors="surrogateescape")
+    return os.fsdecode(done.stdout)
 
 
 def _rights_of(account: str | None) -> dict[str, Any]:

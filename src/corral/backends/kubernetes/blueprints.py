@@ -28,6 +28,7 @@ _OF_AN_ADMINS = (
     *("hostNetwork", "hostPID", "hostIPC", "serviceAccountName", "automountServiceAccountToken"),
     *("priorityClassName", "resourceClaims", "schedulingGates", "readinessGates", "subdomain"),
 )
+_HOSTNAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NOT_A_USERS = re.compile(r"corral/|(batch\.kubernetes\.io/)?(job-name|controller-uid)$|batch\.kubernetes\.io/")
 
 
@@ -145,7 +146,7 @@ class Blueprints:
                 pod.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         elif task.role.pod:
             wanted = (stated.get("hostname", ""), task.env.get("HOSTNAME", ""), pod["hostname"])
-            pod["hostname"] = next(filter(re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?").fullmatch, wanted))
+            pod["hostname"] = next(name for name in wanted if _HOSTNAME.fullmatch(str(name)))
 
         card = allotments.card_of(stated) if task.role.gpus else None
         if settings.runtime_class and (card or "runtimeClassName" in pod):

@@ -66,7 +66,7 @@ class Containers:
         if not role.image:
             raise Refusal("it has no image, and this site runs jobs on Kubernetes")
         folder = self._folder(launch)
-        container = {key: stated[key] for key in _PASSED_ON if key in stated} | {
+        container: Json = {key: stated[key] for key in _PASSED_ON if key in stated} | {
             "name": stated["name"],
             "image": role.image,
             "resources": resources | {key: one for key, one in stated.get("resources", {}).items() if key == "claims"},
