@@ -23,6 +23,9 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
     return parse
 
 
+parse_namespace = _matching(_LABEL, "a namespace")
+
+
 def _parse_mode(text: str) -> str:
     if text.lower() not in (OWNER, TENANT):
         raise Refusal(f"{quoted(text)} is not one of {OWNER}, {TENANT}.{did_you_mean(text, (OWNER, TENANT))}")
@@ -41,9 +44,9 @@ def parse_image_name(text: str) -> str:
 
 
 class KubernetesSection(Section):
-    kubeconfig: Annotated[str | None, scalar(parse_path)] = None  # None: the pod's own account, else as kubectl does
+    kubeconfig: Annotated[str | None, scalar(parse_path)] = None  # None: as kubectl does, else the pod's own account
     context: Text | None = None
-    namespace: Annotated[str | None, scalar(_matching(_LABEL, "a namespace"))] = None  # None: the context's
+    namespace: Annotated[str | None, scalar(parse_namespace)] = None  # None: the context's
     mode: Annotated[str, scalar(_parse_mode)] = OWNER
     start_timeout: Annotated[float, scalar(parse_time_limit)] = 600.0  # for the rest of a gang, once a part is up
     max_idle: Annotated[float, scalar(parse_time_limit)] = 6 * 3600.0  # the longest debug hold of a tenant

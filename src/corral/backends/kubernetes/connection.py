@@ -14,7 +14,7 @@ from urllib.parse import quote
 import aiohttp
 
 from corral import __version__
-from corral.backends.kubernetes.credentials import Credentials
+from corral.backends.kubernetes.credentials import TURNED_DOWN, Credentials
 from corral.backends.kubernetes.failures import BROKEN, Lost, describe, raise_for_status
 from corral.backends.kubernetes.failures import Rejected as Rejected
 from corral.backends.kubernetes.failures import Unreachable as Unreachable
@@ -155,7 +155,8 @@ class Connection:
         proof = await self._credentials.proof()
         if not self._session:
             raise Unreachable("the connection is closed")
-        how = {"headers": proof.headers, "ssl": proof.tls, "server_hostname": proof.server_name, "proxy": proof.proxy}
+        route = proof.route
+        how = {"headers": proof.headers, "ssl": proof.tls, "server_hostname": route.server_name, "proxy": route.proxy}
         try:
             async with asyncio.timeout(ANSWER_TIME):
                 return await send(self._session, how)
@@ -165,9 +166,9 @@ class Connection:
             if error.status != 401:
                 raise
         self._credentials.doubt(proof)
-        if again and await self._credentials.proof() != proof:
+        if again:
             return await self._send(send, again=False)
-        raise Lost("it does not accept the credentials, which may have expired")
+        raise Lost(TURNED_DOWN)
 
     async def _ask_if_ready(self) -> None:
         async def send(session: aiohttp.ClientSession, how: Json) -> None:
@@ -188,6 +189,7 @@ class Connection:
             self._back_at = time.monotonic()
             self._warm_at = self._back_at + WARMING_TIME
         self._lost, self.fault = False, None
+        self._credentials.trust()
 
     def _drop_streams(self) -> None:
         """One stream has died unheard, as after a sleep. The others took the same way, and cannot tell."""
