@@ -14,16 +14,19 @@ import tempfile
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.harness import free_port, need, until
 
 LOOPBACK = "127.0.0.1"
 PROGRAMS = Path(__file__).parent.parent / ".kubernetes/bin"
+CLIENTS = "clients"  # the authority of client certificates
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
@@ -35,6 +38,15 @@ def program(name):
 
 def rule(resource, *verbs, group=""):
     return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
+
+
+def _new_key():
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _pem(key):
+    form = (serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL)
+    return key.private_bytes(*form, serialization.NoEncryption()).decode()
 
 
 @dataclass(frozen=True)
@@ -107,6 +119,10 @@ class ControlPlane:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return self.api("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
 
+    def client_certificate(self, user):
+        """With its key, both as PEM."""
+        return self._sign(user, key := _new_key()), _pem(key)
+
     def grant(self, namespace, account, rules, everywhere=False):
         """Returns once the rights of the ServiceAccount hold."""
         name, kind = f"{account}-{secrets.token_hex(4)}", "ClusterRole" if everywhere else "Role"
@@ -122,9 +138,8 @@ class ControlPlane:
         resource, _, part = resource.partition("/")
         asked = {"verb": verb, "group": group, "resource": resource, "subresource": part, "namespace": where}
         spec = {"user": f"system:serviceaccount:{namespace}:{account}", "resourceAttributes": asked}
-        return self.api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"][
-            "allowed"
-        ]
+        review = self.api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
 
     def write_kubeconfig(self, name, token, namespace="default"):
         """For another user, take the token from `kubectl create token ACCOUNT`."""
@@ -156,6 +171,7 @@ class ControlPlane:
             "secure-port": self._port,
             "cert-dir": self.certificate.parent,
             "token-auth-file": self.root / "tokens.csv",
+            "client-ca-file": self.root / "clients.crt",
             "authorization-mode": "RBAC",
             "service-account-issuer": self.url,
             "service-account-key-file": self.root / "accounts.key",
@@ -226,10 +242,17 @@ class ControlPlane:
             return reply.read()
 
     def _write_keys(self):
-        form = (serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL)
-        key = ec.generate_private_key(ec.SECP256R1()).private_bytes(*form, serialization.NoEncryption())
-        self._write("accounts.key", key.decode())
+        self._clients_key = _new_key()
+        self._write("accounts.key", _pem(_new_key()))
+        self._write("clients.crt", self._sign(CLIENTS, self._clients_key, authority=True))
         self._write("tokens.csv", f"{self._token},admin,admin,system:masters\n")
+
+    def _sign(self, name, key, authority=False):
+        subject, issuer = (x509.Name.from_rfc4514_string(f"CN={one}") for one in (name, CLIENTS))
+        times = (datetime.now(UTC) + timedelta(days=days) for days in (-1, 30))
+        draft = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), *times)
+        draft = draft.add_extension(x509.BasicConstraints(authority, None), critical=True)
+        return draft.sign(self._clients_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
     def _write(self, name, text):
         (path := self.root / name).write_text(text)

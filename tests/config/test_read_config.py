@@ -63,7 +63,16 @@ def test_an_ipv6_address_needs_no_quotes(address):
         ("listen: 8080", 1, "is not HOST:PORT"),
         ("listen: localhost:70000", 1, "above 65535"),
         ("listen: '[nowhere]:1'", 1, "is not HOST:PORT"),
-        ("backend: kubernetes", 1, 'The only backend is "local"'),
+        ("backend: kubernets", 1, 'Did you mean "kubernetes"?'),
+        ("backend: kubernetes\nnodes: [{name: a}]", 2, "the nodes are the cluster's"),
+        ("backend: kubernetes\nthresholds: {load: 2}", 2, "Take thresholds out"),
+        ("kubernetes:\n  mode: tennant", 2, 'Did you mean "tenant"?'),
+        ("kubernetes:\n  namespace: My_Lab", 2, "cannot name a namespace"),
+        ("kubernetes:\n  storage_class: a/b", 2, "cannot name a StorageClass"),
+        ("kubernetes:\n  start_timeout: 600", 2, "needs a unit"),
+        ("kubernetes:\n  start_timeout: 0s", 2, "is no time at all"),
+        ("kubernetes:\n  volume_size: 0", 2, "leaves no room"),
+        ("kubernetes:\n  kube_config: x", 2, 'Did you mean "kubeconfig"?'),
         ("colour: red", 1, "The keys are preset, policy, listen, backend, nodes, queues, stop_grace, "),
         ("preset: satory", 1, 'Did you mean "satori"?'),
         ("queues:\n  a:\n    max: {gpus: 2}\n    guarantee: {gpus: 4}", 4, "4 GPUs is above the max of 2 GPUs"),
@@ -88,6 +97,21 @@ def test_a_mistake_gets_one_line(text, line, words):
     [error] = errors(text)
     assert error.startswith(f"corral.yaml:{line}: ")
     assert words in error
+
+
+def test_the_section_kubernetes_counts_only_under_that_backend():
+    section = (
+        "kubernetes: {kubeconfig: ~/nrp, context: n, namespace: lab, mode: Tenant, max_idle: 1h, volume_size: 1Ti}"
+    )
+    cluster, usual = read(f"backend: kubernetes\n{section}").kubernetes, read("backend: kubernetes").kubernetes
+    assert (cluster.kubeconfig, cluster.context, cluster.namespace, cluster.is_tenant) == ("~/nrp", "n", "lab", True)
+    assert (cluster.max_idle, cluster.volume_size) == (3600, 2**40)
+    assert (usual.kubeconfig, usual.is_tenant, usual.start_timeout, read(section).kubernetes) == (
+        None,
+        False,
+        600,
+        None,
+    )
 
 
 def test_all_errors_come_at_once_in_order():

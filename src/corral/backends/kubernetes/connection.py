@@ -10,12 +10,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
+from weakref import WeakSet
 
 import aiohttp
 
 from corral import __version__
 from corral.backends.kubernetes.credentials import TURNED_DOWN, Credentials
-from corral.backends.kubernetes.failures import BROKEN, Lost, describe, raise_for_status
+from corral.backends.kubernetes.failures import BROKEN, STRANGER, Lost, describe, raise_for_status
 from corral.backends.kubernetes.failures import Rejected as Rejected
 from corral.backends.kubernetes.failures import Unreachable as Unreachable
 from corral.config.kubernetes import KubernetesSection
@@ -52,15 +53,15 @@ class Connection:
         """It makes no call. Raises `Refusal` for a kubeconfig that cannot work. Paths are relative to `folder`."""
         self._credentials = Credentials(settings, folder)
         self.namespace, self.server, self.fault = self._credentials.namespace, self._credentials.server, None
+        self._sockets = _Sockets()
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
-        self._streams: set[aiohttp.ClientResponse] = set()
         self._session: aiohttp.ClientSession | None = None
         self._lost, self._back_at = False, 0.0
         self._warm_at = 0.0  # until then, the server may be one that is still starting
 
     async def open(self) -> None:
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=_probing_socket),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._sockets.make),
             headers={"User-Agent": f"corral/{__version__}", "Accept": "application/json, */*"},
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIME),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -107,11 +108,9 @@ class Connection:
         The bytes come in pieces as they arrive, which are not lines. `silence` is the longest that a live one has.
         """
         response = await self._try(lambda session, how: session.get(self.server + path, params=query, **how))
-        self._streams.add(response)
         try:
-            yield _Pieces(response, silence, self._drop_streams)
+            yield _Pieces(response, silence, self._sockets.break_all)
         finally:
-            self._streams.discard(response)
             response.release()
 
     async def socket(self, path: str, query: Query, protocols: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
@@ -129,7 +128,7 @@ class Connection:
                 with suppress(ValueError):
                     if isinstance(answer := json.loads(await response.read()), dict):
                         return answer
-            raise Lost("what answers there is not a Kubernetes API server")
+            raise Lost(STRANGER)
 
         return await self._try(send)
 
@@ -153,13 +152,13 @@ class Connection:
 
     async def _send(self, send: Callable[[aiohttp.ClientSession, Json], Awaitable[T]], again: bool = True) -> T:
         proof = await self._credentials.proof()
-        if not self._session:
+        if not (session := self._session):
             raise Unreachable("the connection is closed")
         route = proof.route
         how = {"headers": proof.headers, "ssl": proof.tls, "server_hostname": route.server_name, "proxy": route.proxy}
         try:
             async with asyncio.timeout(ANSWER_TIME):
-                return await send(self._session, how)
+                return await send(session, how)
         except BROKEN as error:
             raise Lost(describe(error)) from error
         except Rejected as error:
@@ -191,10 +190,24 @@ class Connection:
         self._lost, self.fault = False, None
         self._credentials.trust()
 
-    def _drop_streams(self) -> None:
-        """One stream has died unheard, as after a sleep. The others took the same way, and cannot tell."""
-        for response in list(self._streams):
-            response.close()
+
+class _Sockets:
+    def __init__(self) -> None:
+        self._made: WeakSet[socket.socket] = WeakSet()
+
+    def make(self, address: aiohttp.AddrInfoType) -> socket.socket:
+        """The kernel ends it within a minute of its peer's going, and its probes keep the way through a NAT open."""
+        self._made.add(made := socket.socket(*address[:3]))
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in ((socket.TCP_KEEPIDLE, 30), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 3)):
+            made.setsockopt(socket.IPPROTO_TCP, option, value)
+        return made
+
+    def break_all(self) -> None:
+        """One has died unheard, as after a sleep. The others took the same way, and cannot tell."""
+        for one in list(self._made):
+            with suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
 
 
 class _Pieces:
@@ -205,8 +218,9 @@ class _Pieces:
         return self
 
     async def __anext__(self) -> bytes:
+        limit = asyncio.timeout(self._silence)
         try:
-            async with asyncio.timeout(self._silence) as limit:
+            async with limit:
                 piece = await self._content.readany()
         except BROKEN as error:
             if limit.expired():
@@ -215,13 +229,3 @@ class _Pieces:
         if not piece:
             raise StopAsyncIteration
         return piece
-
-
-def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """The kernel ends it within a minute of its peer's going, and its probes keep the way through a NAT open."""
-    made = socket.socket(*address[:3])
-    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in (("TCP_KEEPIDLE", 30), ("TCP_KEEPINTVL", 10), ("TCP_KEEPCNT", 3)):
-        if hasattr(socket, name):
-            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return made

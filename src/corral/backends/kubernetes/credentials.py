@@ -1,10 +1,11 @@
 """What proves to the API server who calls. It is renewed when it expires, is turned down, or changes on disk."""
 
 import asyncio
+import math
 import ssl
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from corral.backends.kubernetes.failures import Lost
 from corral.backends.kubernetes.kubeconfig import Choice, beside, choose, read_text
@@ -17,6 +18,7 @@ from corral.model.errors import Refusal, quoted
 REREAD = 60.0  # a pod's token is replaced on disk well before it expires
 PATIENCE = 10.0  # before a caller hears that a plugin is still at it
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 30.0  # between renewals that do not help
+LONGEST_ABSENCE = 900.0  # between runs of a plugin that nobody answers
 TURNED_DOWN = "it does not accept the credentials, which may have expired"
 
 
@@ -53,7 +55,7 @@ class Credentials:
         self._renewal: asyncio.Task[None] | None = None
         self._failure = ""
         self._due, self._pause = 0.0, SHORTEST_PAUSE  # by the wall clock, which goes on while a laptop sleeps
-        self._renewed_at = 0.0
+        self._renewed_at = self._wasted = 0.0
 
     async def proof(self) -> Proof:
         """Raises `Lost`."""
@@ -76,7 +78,7 @@ class Credentials:
 
     def trust(self) -> None:
         """The server has taken one."""
-        self._pause = SHORTEST_PAUSE
+        self._pause, self._wasted = SHORTEST_PAUSE, 0.0
 
     async def close(self) -> None:
         if renewal := self._renewal:
@@ -89,18 +91,22 @@ class Credentials:
         self._due = self._renewed_at + (self._pause if self._pause > 2 * SHORTEST_PAUSE else 0)  # the first is at once
 
     async def _renew(self) -> None:
-        began = time.time()
+        began = time.monotonic()
         try:
             await self._reread()
             reading = self._reading
             if reading.source and not self._grant:
-                self._grant = await reading.source.run()
+                grant = await reading.source.run()
+                self._grant = (
+                    grant if grant.expires > time.time() else replace(grant, expires=math.inf)
+                )  # a wrong clock
             proof = await asyncio.to_thread(_proof, reading, self._grant)
             self._proof, self._failure, wait = self._proof if proof == self._proof else proof, "", REREAD
         except Refusal as refusal:
-            # One that waited in vain for a sign-in would open the next page at once.
             self._failure, self._grant = _phrase(str(refusal)), None
-            wait = max(self._pause, time.time() - began)
+            # Each run that waits in vain for a sign-in leaves a page open in the user's browser.
+            self._wasted += spent if (spent := time.monotonic() - began) > PATIENCE else 0
+            wait = min(max(self._pause, self._wasted), LONGEST_ABSENCE)
         finally:
             self._renewal = None
         longest = LONGEST_PAUSE if self._reading.source else 2.0  # a look at a file costs nothing
@@ -119,7 +125,7 @@ class Credentials:
                 return
             raise
         if reading.choice.user == self._reading.choice.user and reading.route == self._reading.route:
-            reading = _Reading(reading.choice, reading.route, reading.stored, self._reading.source)
+            reading = replace(reading, source=self._reading.source)
         else:
             self._grant = None
         self._reading = reading

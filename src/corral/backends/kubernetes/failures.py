@@ -10,6 +10,7 @@ import aiohttp
 
 BROKEN = (aiohttp.ClientError, OSError)  # a timeout is one of them
 LONGEST_WAIT = 60.0
+STRANGER = "what answers there is not a Kubernetes API server"  # such as a hotel's sign-in page
 
 
 class Rejected(Exception):
@@ -75,7 +76,7 @@ def describe(error: BaseException) -> str:
         case OSError(errno=int(number)):
             return os.strerror(number).lower()
         case aiohttp.ClientResponseError():
-            return "what answers there is not a Kubernetes API server"
+            return STRANGER
     return "the connection broke"
 
 

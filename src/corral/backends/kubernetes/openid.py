@@ -86,10 +86,10 @@ class OpenId:
             async with asyncio.timeout(TIME_LIMIT):
                 answer = await issuer.refresh_token(old)
             return {"id-token": str(answer["id_token"]), "refresh-token": str(answer.get("refresh_token") or old)}
-        except (ConfigException, ValueError, KeyError, TypeError):
-            raise Refusal(f"{name} does not renew the token in {self._file}. Get the kubeconfig again.") from None
         except BROKEN as error:
             raise Refusal(f"{name} is out of reach: {describe(error)}.") from None
+        except (ConfigException, ValueError, KeyError, TypeError):
+            raise Refusal(f"{name} does not renew the token in {self._file}. Get the kubeconfig again.") from None
 
     def _store(self, renewed: dict[str, str]) -> None:
         """Many issuers take each refresh token only once, so the file must get the next."""
