@@ -3,6 +3,7 @@
 import os
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,7 @@ from corral.model.affinity import Match, Taint, Toleration
 from corral.model.cluster import Node, NodeChoice, Policy, Queue
 from corral.model.indices import IndexSet
 from corral.model.job import JobId
-from corral.model.resources import Quota, Resources
+from corral.model.resources import NOTHING, Quota, Resources
 from corral.scheduling.forecast import forecast
 from corral.scheduling.replay import Replay
 from corral.scheduling.requests import NEVER, Needs, Request, RequestId
@@ -32,6 +33,7 @@ def random_setup(rng, guarantees=True, limits=True):
             rng.choice("XY"),
             {"r": rng.choice("12")},
             taints=(Taint("own"),) * (i == 3),
+            max_tasks=3 if i == 1 else None,
         )
         for i in range(rng.randint(1, 5))
     ]
@@ -58,7 +60,7 @@ def random_requests(rng, setup, count=50, endless=True, priorities=True):
         now += rng.choice([0, 0, 10, 300, 2000])
         shape = tuple(
             (
-                Resources(rng.choice([0, 1, 1, 2, 4]), rng.choice([1000, 4000]), rng.choice([0, 4])),
+                Resources(rng.choice([0, 1, 1, 2, 4]), rng.choice([1000, 4000]), rng.choice([0, 4]), 1),
                 rng.choice([1, 1, 2, 3]),
             )
             for _ in range(rng.choice([1, 1, 1, 2]))
@@ -79,20 +81,41 @@ def random_requests(rng, setup, count=50, endless=True, priorities=True):
     return requests
 
 
+def random_churn(rng, setup):
+    """When the nodes change, and to what. In the end they are as they were."""
+    nodes, changes, now = list(setup.nodes), [], 0
+    for _ in range(60):
+        now += rng.choice([1, 50, 400, 2000])
+        usual = setup.nodes[position := rng.randrange(len(nodes))]
+        taken = Resources(rng.choice([0, 0, 1, 2]), rng.choice([100, 4000, 8000]), rng.choice([0, 8]), 1)
+        closed, smaller = replace(usual, drained=True, closed="cordoned"), replace(usual, capacity=Resources(2, 4000, 8))
+        nodes[position] = rng.choice([*[usual] * 4, *[replace(usual, taken=taken)] * 5, closed, smaller, None])
+        changes.append((now, tuple(filter(None, nodes))))
+    return [*changes, (now + 1, setup.nodes)]
+
+
 class History:
-    def __init__(self, setup, requests, to_their_limits=False):
+    def __init__(self, setup, requests, to_their_limits=False, churn=()):
         def end_of(allocation):
             limit = allocation.request.time_limit
             share = 1 if to_their_limits else random.Random(str(allocation.unit)).choice([0.1, 0.5, 1])
             return allocation.started_at + share * min(limit, 30000)
 
         self.setup, self.scheduler, self.arrivals = setup, Scheduler(setup), list(requests)
+        self.churn = list(churn)
         self.replay = Replay(self.scheduler, end_of)
         self.now, self.running, self.done, self.plans, self.leaving = 0, {}, [], [], set()
 
+    def next_time(self):
+        arrival, change = (one.submitted_at for one in self.arrivals[:1]), (at for at, _ in self.churn[:1])
+        return min([self.replay.next_end, self.scheduler.due or NEVER, *arrival, *change])
+
     def steps(self):
-        while (now := min([self.replay.next_end, *(one.submitted_at for one in self.arrivals[:1])])) < NEVER:
+        while (now := self.next_time()) < NEVER:
             self.now = now
+            while self.churn and self.churn[0][0] <= now:
+                self.setup = replace(self.setup, nodes=self.churn.pop(0)[1])
+                self.scheduler.configure(self.setup)
             for allocation, done in self.replay.finish(now):
                 del self.running[allocation.unit]
                 self.leaving.discard(allocation.unit)
@@ -129,7 +152,7 @@ def assert_within_bounds(history):
             for account in (name, request.queue, (request.queue, request.user)):
                 used[account] += need
     for name, node in nodes.items():
-        assert node.capacity.holds(used[name])
+        assert node.room.holds(used[name])
         assert len(sharers[name]) == 1 or not any(history.running[one].request.needs.exclusive for one in sharers[name])
     for queue in history.setup.queues:
         assert queue.max.ceiling.holds(used[queue.name])
@@ -150,6 +173,29 @@ def test_no_bound_is_passed_gangs_are_whole_and_every_job_ends_once(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_while_nodes_come_go_and_are_taken_jobs_start_only_where_there_is_room_and_all_end(seed):
+    setup = random_setup(rng := random.Random(seed))
+    requests = [
+        one._replace(stalled_on=rng.choice([()] * 4 + [(frozenset({"n1"}), frozenset({"n0"}))]))
+        for one in random_requests(rng, setup, count=30)
+    ]
+    history = History(setup, requests, churn=random_churn(rng, setup))
+    for plan in history.steps():
+        nodes, used = {node.name: node for node in history.setup.nodes}, defaultdict(Resources)
+        for name, need in (slot for one in history.running.values() for slot in one.slots):
+            used[name] += need
+        for name, need in (slot for start in plan.starts for slot in start.slots):
+            assert not nodes[name].drained
+            assert all(left >= 0 for left, asked in zip(nodes[name].room - used[name], need, strict=True) if asked)
+        reasons, books = history.scheduler.reasons(history.now), history.scheduler.books
+        assert all(reasons.explain(request) for own in books.requests.values() for request in own.values())
+        for host in books.nodes.hosts:
+            assert sum((amount for _, amount in host.held.values()), host.free) == nodes[host.name].room
+        assert books.nodes.free == sum((host.free.at_least_nothing() for host in books.nodes.open), NOTHING)
+    assert sorted(history.done) == [(one.id.job, "", copy) for one in requests for copy in one.copies]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_same_events_give_the_same_plans(seed):
     setup = random_setup(rng := random.Random(seed))
     requests = random_requests(rng, setup)
@@ -160,9 +206,12 @@ def test_the_same_events_give_the_same_plans(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_backfill_never_delays_a_reservation(seed):
+def test_neither_backfill_nor_a_change_of_other_nodes_delays_a_reservation(seed):
     setup = random_setup(rng := random.Random(seed), guarantees=False, limits=seed % 2)
-    history = History(setup, random_requests(rng, setup, endless=seed % 3 == 0, priorities=False))
+    spare = Node("spare", Resources(0, 100))  # too small for any job
+    versions = [(), (spare,), (replace(spare, taken=Resources(0, 50)),)]
+    churn = [(at, (*setup.nodes, *rng.choice(versions))) for at in range(0, 30000, 700) if seed % 4 > 1]
+    history = History(setup, random_requests(rng, setup, endless=seed % 3 == 0, priorities=False), churn=churn)
     promised = {}
     for plan in history.steps():
         for start in plan.starts:
