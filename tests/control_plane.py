@@ -158,8 +158,8 @@ class ControlPlane:
         keys = {"service-account-private-key-file": self.root / "accounts.key", "root-ca-file": self.certificate}
         self._start_client("kube-controller-manager", keys)
 
-    def start_scheduler(self):
-        self._start_client("kube-scheduler", {})
+    def start_scheduler(self, flags=None):
+        self._start_client("kube-scheduler", flags or {})
 
     def start_api_server(self):
         flags = {

@@ -88,7 +88,10 @@ def random_churn(rng, setup):
         now += rng.choice([1, 50, 400, 2000])
         usual = setup.nodes[position := rng.randrange(len(nodes))]
         taken = Resources(rng.choice([0, 0, 1, 2]), rng.choice([100, 4000, 8000]), rng.choice([0, 8]), 1)
-        closed, smaller = replace(usual, drained=True, closed="cordoned"), replace(usual, capacity=Resources(2, 4000, 8))
+        closed, smaller = (
+            replace(usual, drained=True, closed="cordoned"),
+            replace(usual, capacity=Resources(2, 4000, 8)),
+        )
         nodes[position] = rng.choice([*[usual] * 4, *[replace(usual, taken=taken)] * 5, closed, smaller, None])
         changes.append((now, tuple(filter(None, nodes))))
     return [*changes, (now + 1, setup.nodes)]

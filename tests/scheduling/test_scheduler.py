@@ -19,7 +19,7 @@ class Cluster:
 
     def submit(self, gpus, hours=NEVER, tasks=1, copies=1, where=None, **fields):
         job = len(self.requests) + 1
-        needs = Needs(((Resources(gpus, 1000), tasks),), **where or {})
+        needs = Needs(((Resources(gpus, 1000, 0, 1), tasks),), **where or {})
         fields = {"submitted_at": self.now, "time_limit": hours * HOUR, "user": "ada"} | fields
         self.requests[job] = Request(RequestId(job), needs, IndexSet.of(range(copies)), **fields)
         self.scheduler.submit(self.requests[job])
