@@ -108,7 +108,8 @@ def test_only_a_task_with_a_gpu_tolerates_the_gpu_taint():
 def test_a_job_avoids_where_it_stalled_as_far_as_it_can():
     a, b, c = (frozenset(name) for name in "abc")
     cluster = Cluster(node("a", 1), node("b", 1), node("c", 1))
-    assert cluster.running[first := cluster.submit(1, stalled_on=(b, a))] == ["c"]
+    first = cluster.submit(1, stalled_on=(b, a))
+    assert cluster.running[first] == ["c"]
     second = cluster.submit(1, stalled_on=(a, b))
     assert "It keeps off a, b, where it did not come up." in cluster.why(second)[1]
     change(cluster, node("a", 1), node("b", 1), node("c", 1, taken=Resources(1), drained=True))
