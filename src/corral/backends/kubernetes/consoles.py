@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from corral.backends.kubernetes import sieves, sockets
+from corral.backends.kubernetes import channels, sieves, sockets
 from corral.backends.kubernetes.connection import Connection
 from corral.backends.kubernetes.readings import FIRST_PAUSE, SILENCE, Reading
 from corral.backends.kubernetes.sockets import ERRORS, INPUT, OUTPUT, Socket
@@ -26,6 +26,7 @@ class Line:
     def __init__(self, connection: Connection, transcript: Transcript, terminal: bool) -> None:
         self._connection, self._scribe, self._terminal = connection, transcript.scribe, terminal
         self._socket: Socket | None = None
+        self._first: Socket | None = None  # it has missed nothing
         self._window: Window | None = None
         self._changed = asyncio.Event()
         self._is_over = self._input_has_ended = False
@@ -33,10 +34,16 @@ class Line:
 
     async def open(self, pod: str, container: str, window: tuple[int, int] | None) -> None:
         """Before the order to go, or after a restart, and before `Transcript.follow`. Raises `Conflict`."""
-        if self._terminal and not self._scribe.progress.terminal:
-            self._scribe.note(terminal=True)
-            self._window = Window(*window) if window else None  # later, the terminal has the size that it was given
+        if self._scribe.progress.was_attached:  # the terminal has the size that its clients have given it
+            await self._attach(pod, container)
+            return
+        self._window = Window(*window) if window and self._terminal else None
         await self._attach(pod, container)
+        # The API server accepts an attachment before the node has. A program that has gone the same way comes later.
+        with closing(await channels.execute(self._connection, pod, container, ["/bin/sh", "-c", ":"])) as program:
+            await program.wait()
+        self._scribe.note(was_attached=True, terminal=self._terminal)
+        self._first = self._socket
 
     def console(self) -> Console:
         return _Client(self)
@@ -106,8 +113,11 @@ class Line:
                     await self._attach(reading.pod, reading.container)
             if socket := self._socket:
                 before = self._scribe.size
-                await self._catch_up(reading, socket)
-                await self._listen(reading, socket)
+                if socket is not self._first:
+                    await self._catch_up(reading, socket)
+                reading.opened.set()
+                if await self._listen(reading, socket):
+                    reading.has_come_whole()
                 self._detach()
                 pause = FIRST_PAUSE if self._scribe.size > before else pause
             elif not reading.has_ended:
@@ -119,7 +129,6 @@ class Line:
     async def _catch_up(self, reading: Reading, socket: Socket) -> None:
         """On what was printed before the attachment. What has come both ways since then is taken once."""
         outcome, heard = await reading.once(following=False), b""
-        reading.opened.set()
         if not outcome.fault and self._scribe.progress.ahead[0]:
             self._scribe.say_gap(_MISSED)
         if not outcome.output:
@@ -131,7 +140,8 @@ class Line:
         if fresh := sieves.without_overlap(outcome.output, heard):
             self._scribe.take_live(fresh, STDOUT)
 
-    async def _listen(self, reading: Reading, socket: Socket) -> None:
+    async def _listen(self, reading: Reading, socket: Socket) -> bool:
+        """Returns whether the node has ended the attachment in good order."""
         stream = STDOUT
         while True:
             await self._scribe.room()
@@ -142,11 +152,14 @@ class Line:
                 if holds:
                     self._scribe.release(stream)
                 elif had_ended:
-                    return
+                    return False
                 continue
             if not message or message[0] not in (OUTPUT, ERRORS):
-                return
-            self._scribe.take_live(message[1], stream := STDOUT if message[0] == OUTPUT else STDERR)
+                return message is not None and sockets.read_status(message[1]) == 0
+            before, stream = stream, STDOUT if message[0] == OUTPUT else STDERR
+            if holds and stream != before:
+                self._scribe.release(before)
+            self._scribe.take_live(message[1], stream)
 
 
 class _Client:

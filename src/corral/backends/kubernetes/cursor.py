@@ -15,7 +15,7 @@ _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d
 _LONGEST_COMPLAINT = 2048
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Place:
     peak: int = 0  # in nanoseconds. 0: nothing has been read
     lowest: int = 0  # of the stamps from that line on

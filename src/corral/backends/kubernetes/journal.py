@@ -8,15 +8,16 @@ import json
 import os
 from collections import deque
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from corral.backends.kubernetes.cursor import Place
+from corral.backends.kubernetes.sieves import LEVEL, Lead
 from corral.backends.local.runtime.log_writer import STDERR, STDOUT
 
 _LONGEST_NOTED = 500  # bytes. A note within one page is written whole or not at all
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Progress:
     begun: int = 0  # containers
     done: int = 0
@@ -24,7 +25,8 @@ class Progress:
     held: str = ""  # what may be the start of a word, in Latin-1
     mid_line: bool = False  # before that
     words: tuple[str, ...] = ()
-    ahead: tuple[int, int] = (0, 0)  # see `sieves.advanced`
+    ahead: Lead = LEVEL
+    was_attached: bool = False
     terminal: bool = False
     lacking: bool = False  # the log says that output could not be fetched
     copied: int | None = None  # bytes of the log that the outlet has. None: its files are not made yet
@@ -103,10 +105,10 @@ class Journal:
             "size": self._size + len(saying),
             "surplus": self._surplus,
             "saying": saying.decode("latin-1") if len(saying) <= _LONGEST_NOTED else "",
-            "progress": asdict(self.progress),
+            "progress": self.progress,
         }
         self._is_noted = True
-        self._backlog.append((self._state, json.dumps(note).encode() + b"\n"))
+        self._backlog.append((self._state, json.dumps(note, default=vars).encode() + b"\n"))
 
     def _recover(self) -> None:
         with open(self._state, "rb") as file:

@@ -41,6 +41,10 @@ class Reading:
         if not was:
             self._renew_limit()
 
+    def has_come_whole(self) -> None:
+        """By another way, as far as can be told."""
+        self._seems_whole = True
+
     def wake(self) -> None:
         self._woken.set()
 

@@ -64,7 +64,7 @@ class Scribe:
     def say_gap(self, text: str, **changes: Any) -> None:
         self.release()
         self._journal.break_off()
-        self.say(text, ahead=(0, 0), **changes)
+        self.say(text, ahead=sieves.LEVEL, **changes)
 
     def take_logged(self, data: bytes, place: Place) -> None:
         ahead, data = sieves.caught_up(self.progress.ahead, data)
@@ -73,7 +73,8 @@ class Scribe:
 
     def take_live(self, data: bytes, stream: int) -> None:
         """From an attachment. The kubelet's log will have it too."""
-        self._take(data, stream, replace(self.progress, ahead=sieves.advanced(self.progress.ahead, data)))
+        ahead = sieves.advanced(self.progress.ahead, data, stream != STDOUT)
+        self._take(data, stream, replace(self.progress, ahead=ahead))
 
     def release(self, stream: int = STDOUT) -> None:
         """What was held back has turned out to be no word."""

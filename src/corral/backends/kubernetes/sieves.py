@@ -3,6 +3,10 @@
 from corral.backends.kubernetes.wrapper import read_word
 
 _LONGEST_WORD = 200
+# How far an attachment is ahead of the kubelet's log: lines, since the two may end them differently, and then the bytes
+# of the unfinished line of each stream.
+Lead = tuple[int, int, int]
+LEVEL: Lead = (0, 0, 0)
 
 
 def sift(data: bytes, mark: bytes, mid_line: bool) -> tuple[bytes, list[bytes], bytes]:
@@ -35,23 +39,22 @@ def sift(data: bytes, mark: bytes, mid_line: bool) -> tuple[bytes, list[bytes], 
     return b"".join([*output, data[at:held]]), words, data[held:]
 
 
-def advanced(ahead: tuple[int, int], data: bytes) -> tuple[int, int]:
-    """An attachment is ahead of the kubelet's log by lines and then bytes, since the two may end lines differently."""
-    lines, column = ahead
-    if count := data.count(b"\n"):
-        return lines + count, len(data) - data.rindex(b"\n") - 1
-    return lines, column + len(data)
+def advanced(ahead: Lead, data: bytes, is_errors: bool = False) -> Lead:
+    lines, *columns = ahead
+    _, newline, rest = data.rpartition(b"\n")
+    columns[is_errors] = len(rest) + (0 if newline else columns[is_errors])
+    return lines + data.count(b"\n"), columns[0], columns[1]
 
 
-def caught_up(ahead: tuple[int, int], data: bytes) -> tuple[tuple[int, int], bytes]:
-    """How far it still is ahead after this part of the log, and what of the part is new."""
-    lines, column = ahead
+def caught_up(ahead: Lead, data: bytes) -> tuple[Lead, bytes]:
+    """How far the attachment still is ahead after this part of the log, and what of the part is new."""
+    lines, output, errors = ahead
     if (count := data.count(b"\n")) < lines:
-        return (lines - count, column), b""
-    data = data.split(b"\n", lines)[-1]
+        return (lines - count, output, errors), b""
+    data, column = data.split(b"\n", lines)[-1], output + errors
     if 0 <= (end := data.find(b"\n")) <= column:
-        return (0, 0), data[end:]
-    return (0, max(0, column - len(data))), data[column:]
+        return LEVEL, data[end:]
+    return (0, max(0, column - len(data)), 0), data[column:]
 
 
 def without_overlap(logged: bytes, heard: bytes) -> bytes:

@@ -10,6 +10,7 @@ from corral.backends.kubernetes.cursor import Place
 from corral.backends.kubernetes.outlets import Outlet as Outlet
 from corral.backends.kubernetes.readings import SILENCE, Reading
 from corral.backends.kubernetes.scribe import Scribe
+from corral.backends.kubernetes.sieves import LEVEL
 from corral.backends.kubernetes.wrapper import Word
 
 Relay = Callable[[Reading], Awaitable[None]]
@@ -105,7 +106,7 @@ class Transcript:
         scribe.release()
         if fault:
             self._say_lack(fault)
-        scribe.note(begun=count, done=count, place=Place(), mid_line=False, ahead=(0, 0))
+        scribe.note(begun=count, done=count, place=Place(), mid_line=False, ahead=LEVEL)
 
     def _say_lack(self, why: str) -> None:
         self.scribe.release()
