@@ -1,12 +1,11 @@
 """A whole server on a real control plane, whose nodes do what the test says."""
 
-from contextlib import closing
 
 import pytest
 
 from tests.harness import until
 from tests.nodes.api import path
-from tests.nodes.sites import QUEUES, ClusterSite
+from tests.nodes.sites import QUEUES
 
 BRISK = {"start_timeout": "2s"}
 
@@ -162,18 +161,19 @@ def test_the_backend_cannot_be_changed_under_jobs_that_run(cluster_site):
     assert [job.state for job in site.client.jobs()] == ["running"]
 
 
-def test_jobs_go_on_through_a_restart_of_the_api_server_and_of_corral_meanwhile(lone_plane, tmp_path):
-    with closing(ClusterSite(tmp_path, lone_plane, nodes="paper")) as site:
-        job, pod = running(site)
-        lone_plane.kill("kube-apiserver")
+def test_jobs_go_on_through_a_restart_of_the_api_server_and_of_corral_meanwhile(cluster_site):
+    site = cluster_site(nodes="paper")
+    job, pod = running(site)
+    site.plane.kill("kube-apiserver")
+    try:
         later = submit(site)
         until(lambda: "does not answer" in (site.json("why", later)["reason"] or {}).get("message", ""))
         site.kill_server()
         assert site.client.job(job).state == "running"
         assert "cannot be used for now" in site.refused("submit", "--image", "busybox", "--", "true")
-        lone_plane.start_api_server()
-        site.nodes.end(pod)
-        site.nodes.end(*pods_of(site, later))
-        assert [(site.client.wait(one, 60).state, causes(site, one)) for one in (job, later)] == [
-            ("succeeded", [None])
-        ] * 2
+    finally:
+        site.plane.start_api_server()
+    site.nodes.end(pod)
+    site.nodes.end(*pods_of(site, later))
+    for one in (job, later):
+        assert (site.client.wait(one, 60).state, causes(site, one)) == ("succeeded", [None])
