@@ -54,6 +54,11 @@ class Volume:
     maker: str | None = None  # who made that claim
     kept_in: ClusterClaim | None = None  # None: on a cluster, in a claim that is named after the volume
 
+    @property
+    def full_name(self) -> str:
+        """It means the same to everybody."""
+        return f"{PERSONAL}@{self.owner}" if self.owner else self.name
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:

@@ -274,7 +274,7 @@ class Applying:
         name = self.objects.volume_of(wanted.identity.namespace or "", wanted.identity.name or "") or ""
         known = self.volumes.volumes.register.get(name)
         volume = known or plan.volumes.pop()
-        claim, warning = cluster.for_manifest(self.caller, volume, wanted, not known, self._claims_in_use(plan))
+        claim, warning = cluster.for_manifest(self.caller, volume, wanted, self._claims_in_use(plan))
         if claim != volume.kept_in:
             if known and known.kept_in and not (self.caller.admin or self.caller.name == known.maker):
                 raise Forbidden(f"its volume {name} belongs to {known.maker}. Only they or an admin can change it.")

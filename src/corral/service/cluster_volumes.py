@@ -6,8 +6,8 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from corral.backends.protocol import ClaimKeeper
 from corral.model.errors import Conflict, Forbidden, Refusal
-from corral.model.pods import Claim
-from corral.model.volumes import PERSONAL, ClusterClaim, Volume
+from corral.model.pods import Bundle, Claim, Identity
+from corral.model.volumes import ClusterClaim, Volume
 from corral.service.callers import Caller
 from corral.service.porter_lines import Lines
 from corral.storage.errands import Errands
@@ -24,8 +24,7 @@ class ClusterVolumes:
     def claim_of(self, volume: Volume) -> ClusterClaim:
         if volume.path:
             raise Conflict(out_of_reach(volume))
-        name = f"{PERSONAL}@{volume.owner}" if volume.owner else volume.name
-        return volume.kept_in or ClusterClaim(self.keeper.name_for(name))
+        return volume.kept_in or ClusterClaim(self.keeper.name_for(volume.full_name))
 
     async def do(
         self, volume: Volume, user: str, errand: Callable[Concatenate[Errands, P], T], *args: P.args, **_: P.kwargs
@@ -41,12 +40,12 @@ class ClusterVolumes:
         return await self.do(volume, "", Errands.holds_files)
 
     def for_manifest(
-        self, caller: Caller, volume: Volume, wanted: Claim, is_new: bool, taken: Collection[str]
+        self, caller: Caller, volume: Volume, wanted: Claim, taken: Collection[str]
     ) -> tuple[ClusterClaim, str]:
         """The claim that the volume of a manifest's claim is to have, and any warning. It blocks, and makes nothing."""
         name, warning = wanted.identity.name or "", ""
         claim = self.claim_of(volume)
-        if is_new:
+        if volume.kept_in is None and not self.keeper.wait_for(self.keeper.look(claim.name)):
             claim, warning = self._choose(caller, name, claim, taken)
         if not claim.borrowed:
             claim = ClusterClaim(claim.name, False, wanted.size, wanted.storage_class, wanted.access_modes)
@@ -68,6 +67,11 @@ class ClusterVolumes:
         if (there and there.phase != "Terminating") or name in taken or name.startswith("corral-"):
             return derived, f"is called {derived.name} in the cluster, where its own name is taken."
         return ClusterClaim(name), ""
+
+    def outline(self, kind: str, name: str) -> Bundle | None:
+        """A Secret or a ConfigMap of the cluster's namespace, in no queue and with empty values. It blocks."""
+        keys = self.keeper.wait_for(self.keeper.keys(kind, name))
+        return None if keys is None else Bundle(Identity(kind, name), dict.fromkeys(keys, ""))
 
     def has_outside_claim(self, name: str) -> bool:
         """It blocks."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from corral.model.errors import Refusal, did_you_mean, quoted
@@ -15,6 +15,8 @@ from corral.service.pod_facts import Facts
 
 MOST_TEXT = 2**17  # the kernel's limit for one argument or variable
 _KINDS = {Giver.SECRET: "Secret", Giver.CONFIG: "ConfigMap"}
+
+Outside = Callable[[str, str], Bundle | None]  # by kind and name
 
 
 class Lacking(Refusal):
@@ -46,13 +48,16 @@ def shelves(role: Role, pod: Pod) -> list[Shelf]:
 class Contents:
     """For one submit or one launch, so it reads each Secret and ConfigMap once. It may block."""
 
-    def __init__(self, objects: Objects, user: str, queue: str, facts: Facts) -> None:
+    def __init__(self, objects: Objects, user: str, queue: str, facts: Facts, outside: Outside | None = None) -> None:
+        """`outside` finds those that Corral does not hold."""
+        self._outside = outside
         self._objects, self._user, self._queue, self._facts = objects, user, queue, facts
         self._bundles: dict[tuple[str, str], Bundle | None] = {}
 
     def bundle(self, kind: str, name: str) -> Bundle | None:
         if (kind, name) not in self._bundles:
-            self._bundles[kind, name] = self._objects.bundle(self._user, self._queue, kind, name)
+            own = self._objects.bundle(self._user, self._queue, kind, name)
+            self._bundles[kind, name] = own or (self._outside(kind, name) if self._outside else None)
         return self._bundles[kind, name]
 
     def secrets(self) -> list[Bundle]:
@@ -102,7 +107,8 @@ class Contents:
         if (bundle := self.bundle(kind, source.name)) is None and not source.optional:
             whose = f"{self._user} has" if kind == "Secret" else "there is"
             raise Lacking(
-                f"its pod needs the {kind} {quoted(source.name)}, and {whose} none in queue {self._queue}",
+                f"its pod needs the {kind} {quoted(source.name)}, and {whose} none in queue {self._queue}"
+                + " or in the cluster" * bool(self._outside),
                 f"Make it first, with: corral apply -n {self._queue} -f FILE",
             )
         data = bundle.data if bundle else {}

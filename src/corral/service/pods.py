@@ -60,7 +60,8 @@ class Pods:
 
     def _check(self, caller: Caller, spec: JobSpec, role: Role, pod: Pod) -> Iterator[str]:
         queue = spec.queue or ""
-        contents = Contents(self.objects, caller.name, queue, Facts(role))
+        outside = cluster.outline if (cluster := self.volumes.cluster) and caller.admin else None
+        contents = Contents(self.objects, caller.name, queue, Facts(role), outside)
         for container in pod_contents.containers(role, pod):
             if role.image:
                 parse_image(container.image)
@@ -73,7 +74,7 @@ class Pods:
         for name in pod.pull_secrets if role.image else ():
             if (secret := contents.bundle("Secret", name)) is None:
                 yield f"You have no Secret {quoted(name)} in queue {queue}, so imagePullSecrets gives no login."
-            elif not any(logins.entries(secret)):
+            elif secret.identity.namespace and not any(logins.entries(secret)):  # the cluster's own are not read
                 yield f"The Secret {name} of imagePullSecrets holds no login. It needs the key .dockerconfigjson."
 
 

@@ -179,10 +179,10 @@ class Volumes:
             return out_of_reach(volume)
         if (folder := self.left_behind(volume)) is None:
             return None
-        place = f"{PERSONAL}@{volume.owner}" if volume.owner else name
+        command = shlex.join(["corral", "volume", "put", f"{folder}/.", f"{volume.full_name}:"])
         return (
             f"The files that volume {name} got on the local backend are not in its claim. Copy them on the server's "
-            f"machine, and then remove that folder: corral volume put {shlex.quote(f'{folder}/.')} {place}:"
+            f"machine, and then remove that folder: {command}"
         )
 
     def warnings(self, caller: Caller, name: str) -> list[str]:

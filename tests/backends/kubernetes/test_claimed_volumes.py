@@ -12,6 +12,7 @@ from corral.client.volume_put import PIECE
 from tests.harness import until
 from tests.nodes.api import path
 from tests.nodes.sites import ClusterSite
+from tests.nodes.supplies import LOGIN
 
 PORTERS = "corral/porter"
 
@@ -226,13 +227,20 @@ def test_only_an_admin_s_pod_takes_what_the_namespace_has(site, name):
     assert 'no key "kee"' in site.refused("apply", "-f", manifest(site, pod(name, "true", **variable("kee"))))
     assert "needs the Secret" in site.refused("apply", "-f", manifest(site, pod(name, "true", **variable("a", "no"))))
     site.client.make_folder("personal:")
-    own = mounting(site.client.volume("personal").claim)
+    own = mounting(kept := site.client.volume("personal").claim)
     assert "one of Corral's volumes" in site.refused("apply", "-f", manifest(site, pod(name, "true", own)))
 
+    plant(site, "secrets", {"metadata": {"name": "task", "labels": real(site, kept)["metadata"]["labels"]}})
+    assert "Corral's own" in site.refused("apply", "-f", manifest(site, pod(name, "true", **variable("a", "task"))))
+
+    login = json.dumps({"auths": {"example.org": dict(zip(("username", "password"), LOGIN, strict=True))}})
+    pull = {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": login}}
+    plant(site, "secrets", {"metadata": {"name": "login"}, **pull})
     volumes = mounting(name) + parts["ConfigMap"]["volumes"]
     every = {"envFrom": [{"prefix": "ALL_", "secretRef": {"name": name}}], **variable("key")}
     script = 'cat /data/f /conf/word; echo "$ONE $(ONE) $ALL_key"'
-    site.out("apply", "-f", manifest(site, pod(name, script, volumes, **every)))
+    whole = pod(name, script, volumes, [{"name": "login"}], image="example.org/private-busybox", **every)
+    assert site.run("apply", "-f", manifest(site, whole)).stderr == ""
     assert output(site, name) == "claim\nconfig\nsecret secret secret\n"
 
 
@@ -256,14 +264,15 @@ def test_an_owner_s_queues_share_no_claim_and_no_porter_outlasts_its_server(shar
         site.out("apply", "-n", queue, "-f", manifest(site, claim("data")))
     assert len(site.objects("persistentvolumeclaims")) == 2
     site.client.write_file("normal.data:f", b"1")
-    site.kill_server()
-    site.out("server", "start")
-    until(lambda: not site.objects("pods"))
     assert list(site.client.list_files("short.data:")) == []
+    porter = site.objects("pods")[0]
     site.out("server", "stop")
     until(lambda: not site.objects("pods"))
 
+    left = {key: porter["metadata"][key] for key in ("name", "labels")}  # as by a server that was killed
+    plant(site, "pods", {"metadata": left, "spec": porter["spec"]})
     settings = site.home / "corral.yaml"
     settings.write_text(settings.read_text().replace('"mode"', '"helper_image": "missing/python", "mode"'))
-    assert "ErrImagePull" in (said := site.refused("volume", "ls", "short.data:")) or "ImagePullBackOff" in said
+    assert "ImagePull" in site.refused("volume", "ls", "short.data:")
     assert "may hold files" in site.refused("volume", "delete", "normal.data")
+    until(lambda: not site.objects("pods"))
