@@ -35,7 +35,8 @@ class Relay:
 
     def __init__(self, plane):
         self.requests, self._faults, self._links, self._frozen = [], [], set(), set()
-        self._plane, self._is_down = plane, False
+        self.denied = []  # the lines of the requests that the API server has answered with 403
+        self._plane, self._is_down, self._last = plane, False, {}
         self._trusting = ssl.create_default_context(cafile=plane.certificate)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.certificate, plane.certificate.with_suffix(".key"))
@@ -109,6 +110,7 @@ class Relay:
                     await self._relay(reader, writer, ends, link)
         finally:
             self._links.discard(link)
+            self._last.pop(link, None)
             for end in ends:
                 end.transport.abort()
 
@@ -138,6 +140,7 @@ class Relay:
             if link in self._frozen:
                 continue
             self.requests.append(request := Request(line.rpartition(" ")[0], headers, body))
+            self._last[link] = request.line
             fault = next((one for one in self._faults if one.times and re.search(one.pattern, request.line)), None)
             if fault:
                 fault.times -= 1
@@ -152,6 +155,8 @@ class Relay:
 
     async def _pour(self, reader, writer, link, muted):
         while (piece := await reader.read(2**16)) and not muted.is_set():
+            if piece.startswith(b"HTTP/1.1 403 "):
+                self.denied.append(self._last[link])
             if link not in self._frozen:
                 writer.write(piece)
                 await writer.drain()

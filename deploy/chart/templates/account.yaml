@@ -1,0 +1,8 @@
+{{- if not .Values.serviceAccount.name }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "corral.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,86 @@
+{{- $probe := dict "path" "/healthz" "port" "http" "scheme" (ternary "HTTP" "HTTPS" (empty .Values.settings.tls)) }}
+{{- $repository := required "Set image.repository to where you have pushed the image of deploy/Containerfile." .Values.image.repository }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "corral.metadata" . | nindent 2 }}
+spec:
+  replicas: 1  # one server holds the database. Jobs go on while it is away
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "corral.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "corral.labels" . | nindent 8 }}
+      annotations:
+        checksum/settings: {{ include "corral.settings" . | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ include "corral.account" . | quote }}
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+        {{- with .Values.user }}
+        runAsUser: {{ int64 . }}
+        {{- end }}
+        {{- with .Values.group }}
+        runAsGroup: {{ int64 . }}
+        fsGroup: {{ int64 . }}
+        {{- end }}
+        fsGroupChangePolicy: OnRootMismatch  # or each start would walk all logs
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}{{ toYaml (dict $key $value) | nindent 6 }}{{ end }}
+      {{- end }}
+      containers:
+        - name: server
+          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          env:
+            - {name: CORRAL_SETTINGS, value: /etc/corral/settings/corral.yaml}
+            {{- if .Values.admin.passwordSecret }}
+            - {name: CORRAL_ADMIN, value: {{ quote .Values.admin.name }}}
+            - {name: CORRAL_ADMIN_PASSWORD_FILE, value: /etc/corral/admin/password}
+            {{- end }}
+            {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: http, containerPort: 8080}
+            {{- if .Values.service.sshPort }}
+            - {name: ssh, containerPort: 2222}
+            {{- end }}
+          startupProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 300}
+          readinessProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 10, timeoutSeconds: 10}
+          livenessProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: settings, mountPath: /etc/corral/settings, readOnly: true}
+            {{- if .Values.admin.passwordSecret }}
+            - {name: admin, mountPath: /etc/corral/admin, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ .Values.storage.existingClaim | default (include "corral.name" .) | quote }}
+        - {name: tmp, emptyDir: {}}
+        - {name: settings, secret: {secretName: {{ include "corral.name" . }}}}
+        {{- with .Values.admin.passwordSecret }}
+        - name: admin
+          secret:
+            secretName: {{ quote . }}
+            optional: true  # it may be deleted once the admin is made
+            items: [{key: {{ quote $.Values.admin.passwordKey }}, path: password}]
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

@@ -1,0 +1,27 @@
+#!/bin/sh
+# Starts the server in its container.
+#   CORRAL_SETTINGS              a mounted file that stands for corral.yaml
+#   CORRAL_ADMIN                 the name of the first admin, who is made only once
+#   CORRAL_ADMIN_PASSWORD_FILE   their password
+set -eu
+[ $# -eq 0 ] || exec "$@"
+
+umask 077
+mkdir -p "$CORRAL_HOME"
+if [ -n "${CORRAL_SETTINGS:-}" ]; then
+  ln -sf "$CORRAL_SETTINGS" "$CORRAL_HOME/corral.yaml"
+elif [ ! -e "$CORRAL_HOME/corral.yaml" ]; then
+  printf 'listen: 0.0.0.0:8080\nbackend: kubernetes\n' > "$CORRAL_HOME/corral.yaml"
+fi
+
+if [ -n "${CORRAL_ADMIN:-}" ] && [ ! -e "$CORRAL_HOME/first-admin" ]; then
+  corral server start > /dev/null
+  trap 'corral server stop' EXIT
+  corral user ls "$CORRAL_ADMIN" > /dev/null 2>&1 ||
+    corral user add "$CORRAL_ADMIN" --admin --password-stdin < "$CORRAL_ADMIN_PASSWORD_FILE"
+  echo "$CORRAL_ADMIN" > "$CORRAL_HOME/first-admin"
+  trap - EXIT
+  corral server stop
+fi
+
+exec corral serve
