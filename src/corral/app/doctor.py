@@ -9,8 +9,10 @@ from pathlib import Path
 
 import corral
 from corral.app.settings_file import SettingsFile
-from corral.backends.local.checkup import Check, check_machine
+from corral.backends.checks import Check
+from corral.backends.local.checkup import check_disks, check_machine
 from corral.config import Settings
+from corral.config.kubernetes import KubernetesSection
 from corral.model.errors import Refusal
 from corral.model.quantities import counted
 from corral.wire.home import Home, is_machine_wide, system_folder, system_home
@@ -30,10 +32,23 @@ def checks(home: Home) -> Iterator[Check]:
         where = home.settings if Path(home.settings).exists() else f"There is no {home.settings}, so the defaults hold"
         yield Check("configuration", "ok", f"{where}: {counted(len(settings.queues), 'queue')}.")
         skipped = set()
+    if settings.kubernetes:
+        yield from _cluster(settings.kubernetes, home)
+        yield from check_disks({"disk": Path(home.path)})
+        return
     if is_machine_wide() and os.geteuid() == 0:
         yield from _passages(home, settings)
     folders = {"disk": Path(home.path)} | ({"scratch disk": Path(settings.scratch)} if settings.scratch else {})
     yield from (check for check in check_machine(settings, folders, _server(home)) if check.name not in skipped)
+
+
+def _cluster(settings: KubernetesSection, home: Home) -> list[Check]:
+    try:
+        from corral.backends.kubernetes.checkup import check_cluster
+    except ModuleNotFoundError as error:
+        advice = 'Install Corral with its extra, as in: pip install ".[kubernetes]"'
+        return [Check("cluster", "failed", f"The package {error.name} is missing.", advice)]
+    return check_cluster(settings, home.path)
 
 
 def _machine_wide_server() -> Check:

@@ -54,7 +54,7 @@ COMMANDS = {  # name -> (its module, what it does)
     "node": ("cluster", "List the nodes with what is free on them, or drain one"),
     "queue": ("cluster", "List, create, change and close queues"),
     "simulate": ("simulating", "Replay a job trace through the scheduler"),
-    "doctor": ("doctor", "Check this machine: driver, GPUs, container engine, disk, settings"),
+    "doctor": ("doctor", "Check the settings, the disk, and this machine's GPUs or the cluster"),
     "server": ("serving", "Start, stop or ask after the personal server"),
     "serve": ("serving", "Run the server in the foreground"),
     "lsf": ("lsf.profile", "Print the variables that LSF's clients look for"),

@@ -5,12 +5,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import pynvml
 
+from corral.backends.checks import Check
 from corral.backends.local import delegation, libraries, machine
 from corral.backends.local.engine import Engines
 from corral.config import Settings
@@ -19,14 +19,6 @@ from corral.model.quantities import counted, round_size
 LITTLE_DISK, NO_DISK = 10 * 2**30, 2**28
 LITTLE_SHARED_MEMORY = 2**30
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"  # on the PCI bus
-
-
-@dataclass(frozen=True, slots=True)
-class Check:
-    name: str
-    status: Literal["ok", "warning", "failed"]
-    message: str
-    advice: str = ""
 
 
 def check_machine(settings: Settings, folders: dict[str, Path], server: str) -> Iterator[Check]:
@@ -38,7 +30,8 @@ def check_machine(settings: Settings, folders: dict[str, Path], server: str) -> 
         yield Check("nodes", "warning", message, "That suits a rehearsal. Real jobs will not find the rest.")
     yield from _containers(settings, detected)
     yield _memory_limits(settings.cgroup, server)
-    yield from _disks(folders)
+    yield from check_disks(folders)
+    yield from _shared_memory()
 
 
 def _nvidia() -> Iterator[Check]:
@@ -143,7 +136,7 @@ def _memory_limits(setting: str, server: str) -> Check:
     return Check("memory limits", "ok", f"The kernel keeps them, in the cgroup {path}.")
 
 
-def _disks(folders: dict[str, Path]) -> Iterator[Check]:
+def check_disks(folders: dict[str, Path]) -> Iterator[Check]:
     for name, folder in folders.items():
         there = next(path for path in (folder, *folder.parents) if os.path.exists(path))
         usage = shutil.disk_usage(there)
@@ -155,6 +148,9 @@ def _disks(folders: dict[str, Path]) -> Iterator[Check]:
             yield Check(name, "failed" if usage.free < NO_DISK else "warning", room, advice)
         else:
             yield Check(name, "ok", room)
+
+
+def _shared_memory() -> Iterator[Check]:
     with suppress(OSError):
         if (size := shutil.disk_usage("/dev/shm").total) < LITTLE_SHARED_MEMORY:
             advice = "Data loaders will run out of it. If this is a container, start it with a larger --shm-size."
