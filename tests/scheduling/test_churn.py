@@ -84,7 +84,7 @@ def test_tasks_outlive_their_node_and_count_again_when_it_returns():
     old = cluster.submit(4)
     change(cluster)
     assert cluster.why(new := cluster.submit(1))[0] == "no_nodes"
-    assert cluster.scheduler.misfit(pods(1), "") == "The cluster has no nodes."
+    assert cluster.scheduler.misfit(pods(1), "") == "The cluster has no nodes. Submit it again when one has joined."
     change(cluster, node("a", 4))
     assert list(cluster.running) == [old]
     cluster.end(old)

@@ -54,7 +54,7 @@ def _over_limits(queue: Queue, total: Resources) -> str | None:
 
 def _too_large(idle: Nodes, needs: Needs) -> str:
     if not idle.open:
-        return "No node takes jobs." if idle.hosts else "The cluster has no nodes."
+        return "No node takes jobs." if idle.hosts else "The cluster has no nodes. Submit it again when one has joined."
     for need, count in needs.shape:
         if not (hosts := [host for host in idle.open if host.suits(needs, need)]):
             return _no_match(idle, needs, need)

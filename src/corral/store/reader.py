@@ -44,6 +44,11 @@ _KEYED = (
     .order_by(submissions.c.job)
 )
 _ORIGIN = select(submissions.c.origin).where(submissions.c.job == bindparam("job"))
+_SECRETS = (
+    select(belongings.c.record)
+    .where(belongings.c.user == bindparam("user"), belongings.c.kind == SECRET)
+    .order_by(belongings.c.name)
+)
 _TASKS_SINCE = (
     select(tasks.c.serial, tasks.c.record)
     .where(tasks.c.job == bindparam("job"), tasks.c.serial > bindparam("serial"))
@@ -166,9 +171,8 @@ class Reader:
             return [Deed(*row) for row in connection.execute(query)]
 
     def secrets(self, user: str) -> list[Secret]:
-        query = select(belongings.c.record).where(belongings.c.user == user, belongings.c.kind == SECRET)
         with self._engine.connect() as connection:
-            return [records.load(Secret, text) for text in connection.scalars(query.order_by(belongings.c.name))]
+            return [records.load(Secret, text) for text in connection.scalars(_SECRETS, {"user": user})]
 
     def subscriptions(self) -> dict[str, Subscription]:
         query = select(belongings.c.user, belongings.c.record).where(belongings.c.kind == SUBSCRIPTION)

@@ -96,12 +96,12 @@ class Room:
 
     def is_down(self, node: str) -> bool:
         """Whether Kubernetes is known to have lost touch with it, or has it no more."""
-        if self._up is None or (self._is_tenant and node not in self._real and self._nodes.mirror.denied):
-            return False  # it may have joined since the last list
+        if self._up is None or self._nodes.mirror.denied:  # without a watch, the last list may be old
+            return False
         return node not in self._up and not (self._is_tenant and node == self._connection.namespace)
 
     def gpu_products(self, model: str) -> list[str]:
-        """The values of nvidia.com/gpu.product that the model means here. None, if the nodes cannot be listed."""
+        """The values of nvidia.com/gpu.product that the model means here. Empty if the nodes cannot be listed."""
         return sorted({node.gpu_model for node in self._real.values() if node.gpu_model and node.has_gpu_model(model)})
 
     def _watch(
