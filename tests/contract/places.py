@@ -55,7 +55,7 @@ class Local(Place):
 class Cluster(Place, ClusterSite):
     def __init__(self, root, plane, mode, **options):
         self.flags = ("--image", self.image)
-        settings = QUEUES.replace("default: true", f"default: true, default_image: '{self.image}'")
+        settings = QUEUES.replace("default: true", f"default: true, image: '{self.image}'")
         super().__init__(root, plane, mode, settings=settings, **options)
 
     def is_frozen(self, job):
