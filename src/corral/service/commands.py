@@ -31,7 +31,8 @@ def as_launched(
         return role if script is None else replace(role, script=script), {}
     command, files = role.command, {}
     if script is not None:
-        command = ("/bin/sh", "-c", f'exec "$@" "${SCRIPT}"', "sh", *(role.interpreter or _STRICT_BASH))
+        run = f'{_without_bash(job, role)}exec "$@" "${SCRIPT}"'
+        command = ("/bin/sh", "-c", run, "sh", *(role.interpreter or _STRICT_BASH))
         files = {SCRIPT: script}
     if role.before:
         command = ("/bin/sh", "-c", f'{_BEFORE}; exec "$@"', role.before, *command)
@@ -46,6 +47,21 @@ def prepared(role: Role) -> Role:
     if role.script is not None:
         return replace(role, script=f'. "${STEPS}"; {role.script}')  # on the same line, to keep the lines' numbers
     return replace(role, command=("/bin/sh", "-c", f'. "${STEPS}"; exec "$@"', "sh", *role.command))
+
+
+def _without_bash(job: Job, role: Role) -> str:
+    """Shell code that puts sh in the place of a bash which the user did not ask for, if the image has none."""
+    if not role.image:
+        return ""
+    if not role.interpreter:
+        instead = "set -- /bin/sh -e"
+    elif role.interpreter[:2] == ("bash", "--posix"):
+        instead = 'shift 2; set -- /bin/sh "$@"'
+    elif role.interpreter == ("bash",) and "lsf" in job.spec.variables:
+        instead = "set -- /bin/sh"
+    else:
+        return ""
+    return f"command -v bash >/dev/null || {{ {instead}; }}; "
 
 
 def _with_paths(role: Role, job: JobId, home: str) -> Role:
