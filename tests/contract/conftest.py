@@ -9,6 +9,16 @@ from tests.harness import until
 BACKENDS = ["local", "owner", "tenant", *["guest"] * (os.environ.get("CORRAL_GUEST") == "1")]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "same_for_a_tenant: nothing in it depends on the mode, so only an owner runs it")
+
+
+def pytest_collection_modifyitems(items):
+    marked = (item for item in items if item.get_closest_marker("same_for_a_tenant"))
+    for item in [item for item in marked if item.callspec.params["shared_place"] == "tenant"]:
+        items.remove(item)
+
+
 @pytest.fixture(scope="package", params=BACKENDS)
 def shared_place(request, tmp_path_factory):
     root = tmp_path_factory.mktemp(request.param)

@@ -45,11 +45,11 @@ class Local(Place):
     def let_go_unseen(self, job):
         """Makes the file `go` for a task, and waits for its end, with no help from the server."""
         self.write("go")
-        until(lambda: not self.remains())
+        until(lambda: not self.remains(f"CORRAL_JOB_ID={job}"))
 
-    def remains(self):
-        mark = f"CORRAL_JOB_HOME={self.home}".encode()
-        return [process.name for process in Path("/proc").glob("[0-9]*") if mark in _variables(process)]
+    def remains(self, *marks):
+        wanted = {mark.encode() for mark in (f"CORRAL_JOB_HOME={self.home}", *marks)}
+        return [process.name for process in Path("/proc").glob("[0-9]*") if wanted <= set(_variables(process))]
 
 
 class Cluster(Place, ClusterSite):

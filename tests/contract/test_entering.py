@@ -4,6 +4,8 @@ import random
 import socket
 from contextlib import suppress
 
+import pytest
+
 from tests.harness import need, until
 from tests.inside import Pty, openssh, plant_tree, snapshot, use_as_a_terminal
 
@@ -30,6 +32,7 @@ def test_exec_carries_input_both_outputs_and_the_code(place):
         use_as_a_terminal(pty)
 
 
+@pytest.mark.same_for_a_tenant
 def test_a_folder_is_copied_in_and_out(place):
     job, tree = place.begin(IDLE), plant_tree(place.folder / "tree")
     place.out("cp", "tree", f"{job}:there")
@@ -51,6 +54,7 @@ def test_a_port_is_forwarded(place):
         assert until(lambda: echo(forward.port)) == BYTES[:50_000]
 
 
+@pytest.mark.same_for_a_tenant
 def test_ssh_and_scp_reach_the_task(place):
     need("ssh")
     host = f"corral-{place.begin(IDLE, '--env=MARK=inside')}"
@@ -64,6 +68,7 @@ def test_an_interactive_job_is_a_real_terminal(place):
         use_as_a_terminal(pty)
 
 
+@pytest.mark.same_for_a_tenant
 def test_an_interactive_job_reads_its_input_to_the_end(place):
     done = place.run("run", "-i", *place.flags, "--", "sort", input="b\na\n")
     assert (done.returncode, done.stdout) == (0, "a\nb\n")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.lsf import Lsf
 from tests.openpai_jobs import v2
 
@@ -75,6 +77,7 @@ def test_a_manifest_runs_with_its_init_container_and_its_stored_objects(place):
     assert not json.loads(place.out("get", "pvc", "-o", "json"))["items"]
 
 
+@pytest.mark.same_for_a_tenant
 def test_an_openpai_file_runs_with_its_variables(place):
     text = v2("echo $PAI_JOB_NAME $PAI_CURRENT_TASK_ROLE_CURRENT_TASK_INDEX $PAI_HOST_IP_role_0", image=place.with_bash)
     job = place.out("submit", *place.file_flags, place.write("pai.yaml", text)).strip()
@@ -83,7 +86,9 @@ def test_an_openpai_file_runs_with_its_variables(place):
     assert [place.log(job, task=f"role.{index}")[-1].split()[1:] for index in (0, 1)] == [["0", leader], ["1", leader]]
 
 
+@pytest.mark.same_for_a_tenant
 def test_a_bsub_script_runs_in_the_queues_image(place):
-    job = Lsf(place).submit(input="#!/bin/sh\n#BSUB -J tally\n#BSUB -o tally.%J\necho $LSB_JOBNAME $LSB_JOBID\n")
-    assert place.end(job) == ("succeeded", 0)
-    assert f"tally {job}" in place.lines(f"tally.{job}")
+    script = "#BSUB -J tally\n#BSUB -o tally.%J\necho $LSB_JOBNAME $LSB_JOBID\n"
+    for job in [Lsf(place).submit(input=first + script) for first in ("", "#!/bin/sh -u\n")]:
+        assert place.end(job) == ("succeeded", 0)
+        assert f"tally {job}" in place.lines(f"tally.{job}")

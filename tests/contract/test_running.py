@@ -20,6 +20,7 @@ until busybox nc $MASTER_ADDR $MASTER_PORT </dev/null 2>/dev/null | grep hello; 
 """
 
 
+@pytest.mark.same_for_a_tenant
 def test_run_prints_the_output_and_ends_with_the_code(place):
     done = place.run("run", *place.flags, "--", "sh", "-c", "echo out; printf unfinished; exit 3")
     assert (done.returncode, done.stdout.rstrip("\n")) == (3, "out\nunfinished")
@@ -43,6 +44,7 @@ def test_a_log_is_followed_while_it_grows_and_is_whole_afterwards(place):
     assert (place.end(job), place.log(job)) == (("succeeded", 0), ["first", *rest])
 
 
+@pytest.mark.same_for_a_tenant
 def test_a_task_gets_its_variables_and_secrets(place):
     place.client.set_secret("TOKEN", "hush $(CORRAL_ROLE)")
     script = '[ "$TOKEN" = "$(printf "h%s $%s" ush "(CORRAL_ROLE)")" ] && echo "$CORRAL_JOB_ID $CORRAL_JOB_NAME $GIVEN"'
@@ -51,6 +53,7 @@ def test_a_task_gets_its_variables_and_secrets(place):
     assert "hush" not in place.out("show", job, "--json")
 
 
+@pytest.mark.same_for_a_tenant
 def test_a_script_arrives_as_it_was_written(place):
     job = place.out("submit", *place.flags, place.write("job.yaml", SCRIPT)).strip()
     assert (place.end(job), place.log(job)) == (("failed", 1), ["$$5 $(HOME) 'and' more", "$$ $(CORRAL_ROLE)", "é"])
@@ -69,6 +72,7 @@ def test_a_job_fails_at_its_time_limit(place):
     assert (place.end(job)[0], place.client.job(job).diagnosis.code) == ("failed", "time_limit")
 
 
+@pytest.mark.same_for_a_tenant
 def test_a_suspended_job_stands_still_until_it_is_resumed(place):
     job = place.begin(f"echo $$; {gate('go')}; echo on")
     place.out("suspend", job)
@@ -86,6 +90,7 @@ def test_a_failed_job_is_tried_again(place):
     assert [place.log(job, attempt=number) for number in (1, 2)] == [["try 1"], ["try 2"]]
 
 
+@pytest.mark.same_for_a_tenant
 def test_each_element_of_an_array_runs_once(place):
     job = place.submit("echo element $CORRAL_ARRAY_INDEX", "--array=1,5,9%2")
     assert place.end(job) == ("succeeded", 0)
@@ -111,14 +116,13 @@ def test_a_job_waits_until_its_gpus_are_free(place):
     assert (place.end(waiter), place.log(waiter)) == (("succeeded", 0), ["3"])
 
 
-@pytest.mark.parametrize("ends_meanwhile", [False, True])
-def test_a_job_outlives_a_killed_server_and_runs_once(place, ends_meanwhile):
-    job = place.begin(f"cat /proc/sys/kernel/random/uuid; {gate('go')}; echo after; exit 4")
-    [mark] = place.log(job)
+def test_jobs_outlive_a_killed_server_and_run_once(place):
+    script = "cat /proc/sys/kernel/random/uuid; {}; echo after; exit 4"
+    ending, lasting = (place.begin(script.format(gate(name))) for name in ("go", "later"))
+    marks = {job: place.log(job)[0] for job in (ending, lasting)}
     place.kill_server()
-    if ends_meanwhile:
-        place.let_go_unseen(job)
-    else:
-        assert place.client.job(job).state == "running"
-        place.client.exec(job, ["touch", "go"])
-    assert (place.end(job), place.client.job(job).attempt, place.log(job)) == (("failed", 4), 1, [mark, "after"])
+    place.let_go_unseen(ending)
+    assert (place.end(ending), place.client.job(lasting).state) == (("failed", 4), "running")
+    place.client.exec(lasting, ["touch", "later"])
+    for job, mark in marks.items():
+        assert (place.end(job), place.client.job(job).attempt, place.log(job)) == (("failed", 4), 1, [mark, "after"])
