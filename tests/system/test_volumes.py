@@ -107,6 +107,7 @@ def test_files_are_made_moved_and_removed_as_in_a_shell(site, name):
         ("rm -r personal:", "the volume itself"),
         ("create personal", "is taken"),
         ("create x --read nobody-here", "no user"),
+        ("create x --size 1Ti", "are for Kubernetes"),
         ("create x --path /", "Corral's own files"),
         (f"mkdir personal:{'x' * 256}", "too long"),
     ],

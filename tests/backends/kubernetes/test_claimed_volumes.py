@@ -11,15 +11,17 @@ from corral.client import Refused
 from corral.client.volume_put import PIECE
 from tests.harness import until
 from tests.nodes.api import path
-from tests.nodes.sites import ClusterSite
+from tests.nodes.sites import QUEUES, ClusterSite
 from tests.nodes.supplies import LOGIN
+from tests.openpai_jobs import v1
 
 PORTERS = "corral/porter"
 
 
 @pytest.fixture(scope="module")
 def shared(control_plane, tmp_path_factory):
-    with closing(ClusterSite(tmp_path_factory.mktemp("claims"), control_plane, "tenant")) as one:
+    settings = QUEUES + 'openpai: {paths: {"hdfs://nn": personal}}'
+    with closing(ClusterSite(tmp_path_factory.mktemp("claims"), control_plane, "tenant", settings=settings)) as one:
         one.out("server", "start")
         yield one
 
@@ -120,6 +122,25 @@ def test_no_link_leads_out_of_a_claim_and_files_are_made_moved_and_removed(site,
     assert [one.name for one in client.list_files(f"personal:{name}", recursive=True)] == ["b", "f", "out"]
     client.remove_file(f"personal:{name}", recursive=True)
     assert "There is no" in site.refused("volume", "ls", f"personal:{name}")
+
+
+def test_a_submit_looks_into_a_claim_for_code_and_a_login(site, name):
+    site.client.write_file(f"personal:{name}", b"one line")
+    assert "three lines" in site.refused("submit", site.write("job", v1("true", authFile=f"hdfs://nn/{name}")))
+    assert "There is no" in site.refused("submit", site.write("job", v1("true", codeDir="hdfs://nn/gone")))
+
+
+def test_a_launch_makes_a_personal_claim_and_never_one_that_was_borrowed(site, name):
+    ada = site.person()
+    plant(site, "persistentvolumeclaims", claim(name))
+    site.client.create_volume(name, claim=name)
+    site.kubectl("delete", "pvc", name)
+    job = ada.submit("touch /mnt/personal/mine", "--image", "busybox", "--volume", "personal")
+    done = site.run("run", "--image", "busybox", "--volume", name, "--", "true")
+    assert (done.returncode, f"there is no claim {name}" in done.stderr, real(site, name)) == (1, True, None)
+    output(site, job)
+    assert os.listdir(folder_of(site, f"personal@{ada.name}")) == ["mine"]
+    assert ada.client.volume("personal").claim != site.client.volume("personal").claim
 
 
 def test_a_large_file_goes_on_after_a_cut_and_outlasts_its_porter(site, name):
@@ -264,8 +285,9 @@ def test_an_owner_s_queues_share_no_claim_and_no_porter_outlasts_its_server(shar
         site.out("apply", "-n", queue, "-f", manifest(site, claim("data")))
     assert len(site.objects("persistentvolumeclaims")) == 2
     site.client.write_file("normal.data:f", b"1")
+    site.kubectl("label", "namespace", site.namespace, "pod-security.kubernetes.io/enforce=restricted")
     assert list(site.client.list_files("short.data:")) == []
-    porter = site.objects("pods")[0]
+    [porter] = [one for one in site.objects("pods") if one["spec"]["securityContext"].get("runAsNonRoot")]
     site.out("server", "stop")
     until(lambda: not site.objects("pods"))
 

@@ -158,8 +158,9 @@ class Porters:
                 await self._check_binding(porter.claim)
         finally:
             watching.cancel()
-        told = await events_of(self._connection, "Pod", porter.name)
-        return (told[-1][1] if told else why or str(mirror.denied or "Kubernetes tells nothing of it")).rstrip(".")
+        events = await events_of(self._connection, "Pod", porter.name)
+        latest = events[-1][1] if events and events[-1][0] != "Scheduled" else None
+        return (latest or why or str(mirror.denied or "Kubernetes tells nothing of it")).rstrip(".")
 
     async def _check_binding(self, claim: str) -> None:
         found = await self._connection.call("GET", self._connection.path(CLAIMS, claim), patience=PATIENCE)
