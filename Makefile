@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test guest lint docs bench
 
 # The demo has a server of its own, and leaves nothing running.
 demo: $(VENV)/.demo
@@ -12,6 +12,10 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.dev
 	"$(BIN)/pytest" -n 3 --dist worksteal
+
+# systemd and a Kubernetes node, in an emulated machine. It needs root, and is too slow for CI.
+guest: $(VENV)/.dev
+	CORRAL_GUEST=1 "$(BIN)/pytest" tests/guest
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check
