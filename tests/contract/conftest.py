@@ -6,7 +6,9 @@ import pytest
 from tests.contract.places import Cluster, Local, on_a_real_node
 from tests.harness import until
 
-BACKENDS = ["local", "owner", "tenant", *["guest"] * (os.environ.get("CORRAL_GUEST") == "1")]
+BACKENDS = ["local", "owner", "tenant"]
+if os.environ.get("CORRAL_GUEST") == "1":
+    BACKENDS.append(pytest.param("guest", marks=pytest.mark.timeout(1800)))
 
 
 def pytest_configure(config):
