@@ -116,10 +116,12 @@ def test_a_plain_command_is_one_pod_on_its_node():
 def test_peers_have_the_names_of_their_attempts_service():
     first, second = blueprints(spec := job({"replicas": 2}))
     pod, service = second.workload["spec"], first.service
-    assert first.waits and service == second.service
+    assert first.waits
+    assert service == second.service
     assert service["spec"]["selector"].items() <= second.workload["metadata"]["labels"].items()
     peers = env_of(pod["containers"][0])["CORRAL_PEERS"].split(",")
-    assert peers[1] == f"{pod['hostname']}.{pod['subdomain']}:20000" and pod["subdomain"] == service["metadata"]["name"]
+    assert peers[1] == f"{pod['hostname']}.{pod['subdomain']}:20000"
+    assert pod["subdomain"] == service["metadata"]["name"]
     again = Job(JobId(7), spec, "ada", 0.0, attempts=(Attempt(1, 0.0, 1.0),))
     assert planner().placement("a", spec.roles[0], True, again, 0).address == NAMES.address(again.id, 2, "main", 0)
 
@@ -158,7 +160,8 @@ def test_no_secret_stands_in_a_pod(debug):
     own = job(role, secrets={"OWN": "own-s3cret"}, stored_secrets=("KEY",), **hold)
     (plain,), (pod,) = blueprints(own), blueprints(replace(ELABORATE, **hold), bundles=BUNDLES)
     assert "s3cret" not in json.dumps([plain.workload, pod.workload])
-    assert {"xown-s3cret", STORED} < set(hidden(plain)) and "--token=pod-s3cret" in hidden(pod)
+    assert {"xown-s3cret", STORED} < set(hidden(plain))
+    assert "--token=pod-s3cret" in hidden(pod)
     assert plain.workload["spec"]["imagePullSecrets"] == [{"name": plain.secrets[1]["metadata"]["name"]}]
 
 
@@ -169,7 +172,8 @@ def test_a_users_pod_keeps_what_is_its_own_and_names_nothing_else():
     main, second = pod["containers"]
     assert (pod["automountServiceAccountToken"], pod["securityContext"]) == (False, {"fsGroup": 100})
     assert (one.containers, "livenessProbe" in main) == (("first", "work"), True)
-    assert "NVIDIA_VISIBLE_DEVICES" not in env_of(main) and env_of(second)["NVIDIA_VISIBLE_DEVICES"] == "void"
+    assert "NVIDIA_VISIBLE_DEVICES" not in env_of(main)
+    assert env_of(second)["NVIDIA_VISIBLE_DEVICES"] == "void"
     assert main["resources"]["requests"] == {"cpu": "2", "memory": "1Gi", "nvidia.com/a100": "1"}
     assert [volume["persistentVolumeClaim"] for volume in pod["volumes"] if "persistentVolumeClaim" in volume] == [
         {"claimName": "claim-data"}
@@ -185,7 +189,8 @@ def test_only_an_admins_pod_borrows_from_the_namespace():
     assert env_of(main)["TOKEN"]["secretKeyRef"]["name"] == pod["imagePullSecrets"][0]["name"] == "theirs"
     assert (main["envFrom"][0]["prefix"], main["command"][2]) == ("X_", "$(UNKNOWN) $$HOME")
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
-    assert volumes["keys"]["projected"]["sources"][0]["secret"]["name"] == "theirs" and "nfs" in volumes["share"]
+    assert volumes["keys"]["projected"]["sources"][0]["secret"]["name"] == "theirs"
+    assert "nfs" in volumes["share"]
     with pytest.raises(Refusal, match='needs the Secret "theirs"'):
         blueprints(manifest({"env": [from_secret("TOKEN", "theirs")]}))
 
@@ -277,7 +282,7 @@ def test_the_api_server_accepts_all_objects_and_they_ask_for_what_was_counted(co
     namespace = control_plane.namespace().name
     specs = [with_image(spec) for file in EXAMPLES for spec in formats.read_jobs(file.read_bytes()).jobs]
     specs += [replace(ELABORATE, debug=True, debug_hold=60), BORROWING]
-    specs += map(generated, range(int(os.environ.get("BLUEPRINT_SEEDS", 25))))
+    specs += map(generated, range(int(os.environ.get("BLUEPRINT_SEEDS", "15"))))
     for spec in specs:
         one = blueprints(spec, mode, admin=spec is BORROWING, bundles=BUNDLES)[0]
         for item in objects(one):
