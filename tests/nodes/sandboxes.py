@@ -113,7 +113,7 @@ class Ground(Holder):
 
     def image(self, name):
         """The options of bwrap that lay it out: busybox alone, or else the programs of this machine."""
-        words = [word for one in ("passwd", "group") for word in ("--ro-bind", self.root / one, f"/etc/{one}")]
+        words = [word for one in ("passwd", "group") for word in ("--bind", hand_over(self.root / one), f"/etc/{one}")]
         if "busybox" in name:
             return [*words, "--ro-bind", self.root / "busybox", "/bin", "--symlink", "../bin", "/usr/bin"]
         for folder in filter(os.path.exists, ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives")):

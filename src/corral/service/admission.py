@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from corral import formats
 from corral.backends.protocol import Backend
+from corral.config.settings import Settings
 from corral.model import deadlines, site_rules
 from corral.model.cluster import Queue
 from corral.model.conditions import Condition, Test
@@ -16,7 +17,7 @@ from corral.model.images import parse_image
 from corral.model.job import JobId
 from corral.model.quantities import counted, format_duration, round_size
 from corral.model.spec import MAX_NAME_LENGTH, JobSpec, Origin, Role
-from corral.service import arrivals, demands, environment, rights
+from corral.service import arrivals, demands, environment, in_pods, rights
 from corral.service.addresses import Addresses
 from corral.service.callers import Caller
 from corral.service.directory import Directory
@@ -74,7 +75,7 @@ class Admission:
         """The jobs, and the warnings. One bad file refuses them all."""
         overlay = Overlay(submission.options)
         _check_form(submission)
-        drafts, faults, warnings = _drafts(submission, self.surroundings(submission.utc_offset))
+        drafts, faults, warnings = _drafts(submission, self.surroundings(submission.utc_offset), self._site.settings)
         admitted = []
         for draft, origin in drafts:
             place = f"{origin.file_name}: " if origin.file_name else ""
@@ -227,7 +228,7 @@ def _check_form(submission: Submission) -> None:
 
 
 def _drafts(
-    submission: Submission, surroundings: Surroundings
+    submission: Submission, surroundings: Surroundings, settings: Settings
 ) -> tuple[list[tuple[JobSpec, Origin]], list[str], list[str]]:
     if submission.specs:
         return [(spec, submission.origin) for spec in submission.specs], [], []
@@ -240,7 +241,7 @@ def _drafts(
         reading = formats.read_jobs(file.content, surroundings)
         origin = replace(submission.origin, file_name=file.name, file_text=reading.text)
         faults += [problem.at(file.name) for problem in reading.errors]
-        warnings += [problem.at(file.name) for problem in reading.warnings]
+        warnings += [problem.at(file.name) for problem in in_pods.of_concern(reading.warnings, settings)]
         drafts += [(spec, origin) for spec in reading.jobs]
         if len(drafts) > submission.max_jobs:
             most = counted(submission.max_jobs, "job")

@@ -20,7 +20,7 @@ from corral.model.objects import CLAIM, CONFIG, SECRET, Stored
 from corral.model.pods import Bundle, Claim, Identity
 from corral.model.spec import JobSpec, Origin
 from corral.model.volumes import ClusterClaim, Volume
-from corral.service import revisions, rights
+from corral.service import in_pods, revisions, rights
 from corral.service.admission import MAX_JOBS, Admitted, Submission
 from corral.service.callers import Caller
 from corral.service.jobs import JobService
@@ -77,7 +77,7 @@ def read_manifests(
         text = without_secrets(reading.text) if hides else reading.text
         origin = replace(submission.origin, file_name=file.name, file_text=text)
         faults += [problem.at(file.name) for problem in reading.errors]
-        warnings += [problem.at(file.name) for problem in reading.warnings]
+        warnings += [problem.at(file.name) for problem in in_pods.of_concern(reading.warnings, site.settings)]
         contents: list[JobSpec | Claim | Bundle] = [*reading.stored, *reading.jobs]
         for content in contents:
             if (identity := content.identity) is None:

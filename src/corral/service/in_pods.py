@@ -5,11 +5,13 @@ import posixpath
 import pwd
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from corral.config.settings import Settings
+from corral.documents.problems import Problem
+from corral.formats.kubernetes.reach import is_moot_in_a_cluster
 from corral.model import pod_reach, site_rules
 from corral.model.errors import Forbidden, Refusal, quoted
 from corral.model.job import Job, Task
@@ -49,6 +51,11 @@ class InPods:
                 warnings.append(f"{lack}, so the output goes to no file there. Read it with: corral logs")
             spec = replace(spec, roles=tuple(replace(role, output=None, errors=None) for role in spec.roles))
         return replace(spec, roles=tuple(_in_pod(spec, role) for role in spec.roles)), warnings
+
+
+def of_concern(warnings: Sequence[Problem], settings: Settings) -> list[Problem]:
+    """Those of a file's warnings that hold on this site."""
+    return [one for one in warnings if not (settings.kubernetes and is_moot_in_a_cluster(one.message))]
 
 
 def host_of(job: Job, task: Task) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -67,7 +68,8 @@ class Launches:
         shared_files = formats.job_files(listed)
         hosts = shared_files.get("LSB_DJOB_HOSTFILE", "")
         if parallel := hosts.count("\n") > 1:
-            shared_files["OMPI_MCA_orte_default_hostfile"] = hosts
+            slots = Counter(hosts.split()).items()  # a host that stands there once would get a rank for each core
+            shared_files["OMPI_MCA_orte_default_hostfile"] = "".join(f"{host} slots={n}\n" for host, n in slots)
 
         user = self._provisions.roster.find(job.user)
         preparation = Preparation(job, user.ssh_keys if user else (), lambda text: spec.reveal(text, values))

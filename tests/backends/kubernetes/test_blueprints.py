@@ -225,6 +225,11 @@ def test_refusals_say_what_to_do(spec, advice):
     assert advice in planner("tenant").refusal(spec)
 
 
+def test_a_claim_that_is_only_read_is_attached_so():
+    pod = spec_of(job({"volumes": (VolumeMount("data", "/data", True),)}))
+    assert {"claimName": "claim-data", "readOnly": True} in [one.get("persistentVolumeClaim") for one in pod["volumes"]]
+
+
 def test_a_gang_without_a_command_keeps_its_entry_point():
     spec = manifest({"command": [], "args": ["--fast"]})
     first, _ = blueprints(replace(spec, gang=True, roles=(replace(spec.roles[0], replicas=2),)))

@@ -1,16 +1,18 @@
 """Jobs of each format, from the command line into pods that really run."""
 
+import shutil
 import subprocess
 from contextlib import closing
 
 import pytest
 
-from tests.harness import BIN
+from tests.harness import BIN, need
 from tests.nodes.sites import ClusterSite
 
 SETTINGS = """
 queues:
   normal: {default: true, image: busybox}
+  full: {image: debian}
   bare: {}
 stop_grace: 1s
 """
@@ -40,6 +42,7 @@ spec:
         - {name: WORD, valueFrom: {secretKeyRef: {name: theirs, key: word}}}
         - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
       nodeName: b
+      securityContext: {fsGroup: 0}
 """
 
 
@@ -61,7 +64,8 @@ def bsub(site, script, *flags):
 @pytest.mark.parametrize("flags", [(), ("--debug",)])
 def test_a_manifests_values_arrive_as_in_kubernetes(site, flags):
     name = f"both{len(flags)}"
-    site.out("apply", *flags, "-f", site.write("job.yaml", MANIFEST.replace("both", name)))
+    done = site.run("apply", *flags, "-f", site.write("job.yaml", MANIFEST.replace("both", name)))
+    assert (done.returncode, "Kubernetes cluster" in done.stderr) == (0, False), done.stderr
     site.out("wait", name, "--timeout", "100")
     assert site.out("logs", name).strip() == "[it's $(HOME)][on b][$(NODE)][lent][it's $(HOME)lent]"
 
@@ -91,3 +95,17 @@ def test_blaunch_says_what_an_image_lacks_to_reach_other_pods(site):
     code, log = bsub(site, "blaunch hostname\n", "-n", "2", "-R", "span[ptile=1]")
     assert code == 2
     assert "Install openssh-server and openssh-client in the image" in log
+
+
+def test_blaunch_and_mpirun_reach_the_other_pods(site):
+    for program in ("/usr/sbin/sshd", "mpirun"):
+        if not shutil.which(program):
+            need(program)
+    script = """export A="it's"; cd /tmp; last=${LSB_HOSTS##* }
+echo typed | blaunch "$last" 'echo $(cat) $(uname -n) $A $CORRAL_INDEX $PWD'
+mpirun -np 2 -bind-to none sh -c 'echo $OMPI_COMM_WORLD_RANK $(uname -n)' 2>/dev/null | sort
+blaunch "$last" exit 9
+"""
+    code, log = bsub(site, script, "-q", "full", "-n", "2", "-R", "span[ptile=1]")
+    assert code == 9, log
+    assert log.endswith("typed main-1 it's 1 /tmp\n0 main-0\n1 main-1\n")

@@ -25,9 +25,9 @@ class Pod:
     def __init__(self, folder, shell):
         self.folder, self._shell, self.process = folder, shutil.which(shell), None
 
-    def start(self, *command, patience=None, keep=None, grace=60, env=None):
+    def start(self, *command, patience=None, keep=None, grace=60, env=None, terminal=None):
         paths = {name: str(self.folder / name) for name in ("orders", "last_words")}
-        program = Wrapping("MARK", patience, grace, keep, scratch=str(self.folder), **paths).program
+        program = Wrapping("MARK", patience, grace, keep, bool(terminal), scratch=str(self.folder), **paths).program
         env = {"PATH": PATH, wrapper.PROGRAM: program, wrapper.COMMAND: shlex.join(command), **(env or {})}
         # Process 1 stands in for the pause container, and has other mounts.
         words = ["bwrap", "--unshare-user", "--unshare-pid", "--die-with-parent", "--cap-add", "CAP_SYS_ADMIN"]
@@ -35,6 +35,8 @@ class Pod:
         words += ["--ro-bind", self._shell, os.path.realpath("/bin/sh")] * ("busybox" in self._shell)
         with open(self.folder / "out", "w") as out, open(self.folder / "err", "w") as err:
             files = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
+            files = dict.fromkeys(files, terminal) if terminal else files
+            words += ["setsid", "--ctty"] * bool(terminal)
             words += ["unshare", "--mount", *wrapper.ENTRY]
             self.process = subprocess.Popen(words, env=env, cwd=self.folder, **files, **ACCOUNT)
         return self
@@ -63,7 +65,8 @@ class Pod:
 
     def word(self):
         line = until(lambda: self.read("err").partition("\nMARK")[2])
-        assert wrapper.read_word(self.read("last_words").encode()) == (word := wrapper.read_word(line.encode()))
+        word = wrapper.read_word(line.encode())
+        assert wrapper.read_word(self.read("last_words").encode()) == word
         return word
 
     def code(self):
@@ -87,7 +90,7 @@ def test_the_command_waits_for_go_and_gets_its_words_its_input_and_its_folder(po
     script = 'printf "[%s]" "$@" "$PWD" "$(cat)" "${CORRAL_WRAPPER-}"; echo oh >&2; exit 7'
     folder = f"{pod.folder}/sub dir"
     pod.start("sh", "-c", script, "sh", "a 'b'\n$HOME", "", patience=60, env={wrapper.WORKDIR: folder})
-    until(lambda: pod.wrapper.children())
+    until(pod.wrapper.children)
     assert pod.read("out") == ""
     pod.order()
     pod.process.communicate(b"typed")
@@ -152,6 +155,16 @@ def test_a_signal_reaches_the_command_and_not_the_wrapper(pod):
     until(lambda: command.status() == psutil.STATUS_STOPPED)
     pod.enter(wrapper.signal_command(signal.SIGINT, signal.SIGCONT))
     assert pod.code() == 5
+
+
+def test_ctrl_c_on_a_terminal_is_the_commands_alone(pod):
+    ours, theirs = os.openpty()
+    with open(ours, "wb", buffering=0) as keys, open(theirs, "rb"):
+        script = "trap 'read word; exit $word' INT; touch ready; while :; do sleep 0.05; done"
+        pod.start("sh", "-c", script, terminal=theirs)
+        until((pod.folder / "ready").exists)
+        keys.write(b"\x03" + b"6\n")
+        assert pod.code() == 6
 
 
 @pytest.mark.parametrize("line", [b"", b"kept", b"kept x 1", b"kept 1 2 3", b"Error: gave-up", b"\xff"])

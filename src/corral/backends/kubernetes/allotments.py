@@ -45,7 +45,7 @@ def allot(role: Role, stated: Json, is_tenant: bool) -> dict[str, Json]:
 
 def card_of(stated: Json) -> str:
     """The resource under which the pod asks for its GPUs."""
-    containers = (*stated["containers"], *stated.get("initContainers", ()))
+    containers = (*stated.get("containers", ()), *stated.get("initContainers", ()))
     asked = (name for one in containers for name, count in _requests(one).items() if count)
     return next((name for name in asked if name.startswith("nvidia.com/")), GPU)
 

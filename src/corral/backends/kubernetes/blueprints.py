@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from corral.backends.kubernetes import allotments, limitations, names, siting, wrapper
+from corral.backends.kubernetes.amounts import GPU
 from corral.backends.kubernetes.connection import Json
 from corral.backends.kubernetes.containers import Containers
 from corral.backends.kubernetes.names import Names
@@ -13,7 +14,7 @@ from corral.backends.kubernetes.stowage import WORKSPACE, Stowage
 from corral.backends.protocol import GangLaunch, TaskLaunch
 from corral.config.kubernetes import KubernetesSection
 from corral.model import pod_reach
-from corral.model.errors import Refusal
+from corral.model.errors import Refusal, quoted
 from corral.model.job import Job, Placement
 from corral.model.kinds import DEPLOYMENT, POD
 from corral.model.site_rules import JOB_LISTING
@@ -29,7 +30,6 @@ _OF_AN_ADMINS = (
     *("priorityClassName", "resourceClaims", "schedulingGates", "readinessGates", "subdomain"),
 )
 _HOSTNAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
-_NOT_A_USERS = re.compile(r"corral/|(batch\.kubernetes\.io/)?(job-name|controller-uid)$|batch\.kubernetes\.io/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,14 @@ class Blueprints:
         return next(limitations.faults(spec, self._settings), None)
 
     def warnings(self, spec: JobSpec) -> list[str]:
-        return list(dict.fromkeys(limitations.shortfalls(spec, self._settings)))
+        found = list(dict.fromkeys(limitations.shortfalls(spec, self._settings)))
+        by_label = any(
+            allotments.card_of(pod_reach.template_of(role.pod)[1]) == GPU for role in spec.roles if role.gpus
+        )
+        model = spec.gpu_model if self._settings.is_tenant and by_label else None
+        if model and not (self._products and self._products(model)):
+            found.append(f"No node is known to have the GPU {quoted(model)}, so it must be the whole {siting.PRODUCT}.")
+        return found
 
     def placement(self, node: str, role: Role, leader: bool, job: Job, index: int) -> Placement:
         attempt = job.attempt.number if job.attempt else len(job.attempts) + 1
@@ -71,7 +78,7 @@ class Blueprints:
         pod = self._fields(gang, task, spec, stated) | self._contents(gang, task, stated, parcel, wrapping)
 
         is_bare = not self._settings.is_tenant or _may_idle(gang, spec)
-        deadline, spare = self._deadline(gang, spec, is_bare)
+        deadline, spare = self._deadline(gang, task, spec, is_bare)
         if deadline:
             pod["activeDeadlineSeconds"] = deadline
         peers = self._names.of_peers(task.key.job, task.key.attempt)
@@ -115,10 +122,10 @@ class Blueprints:
     def _hold(self, seconds: float) -> float:
         return min(seconds, self._settings.max_idle) if self._settings.is_tenant else seconds
 
-    def _deadline(self, gang: GangLaunch, spec: JobSpec, is_bare: bool) -> tuple[int | None, float]:
+    def _deadline(self, gang: GangLaunch, task: TaskLaunch, spec: JobSpec, is_bare: bool) -> tuple[int | None, float]:
         """With the part of it that is spare."""
-        holds = [(spec.debug and spec.debug_hold) or 0, *(task.keep.seconds for task in gang.tasks if task.keep)]
-        needed = gang.time_limit + self._hold(max(holds)) + gang.stop_grace if gang.time_limit else math.inf
+        hold = task.keep.seconds if task.keep else (spec.debug and spec.debug_hold) or 0
+        needed = gang.time_limit + self._hold(hold) + gang.stop_grace if gang.time_limit else math.inf
         allowed = (is_bare and self._settings.is_tenant and gang.pod_life) or math.inf
         if (seconds := min(needed + SPARE, allowed)) == math.inf:
             return None, SPARE
@@ -202,7 +209,7 @@ def _job_label(task: TaskLaunch) -> str:
 
 def _tags(stated: Json, labels: dict[str, str], wrapping: wrapper.Wrapping | None) -> Json:
     def kept(part: str) -> dict[str, str]:
-        return {key: value for key, value in stated.get(part, {}).items() if not _NOT_A_USERS.match(key)}
+        return {key: value for key, value in stated.get(part, {}).items() if not limitations.RESERVED.match(key)}
 
     orders = {names.ORDERS: wrapper.orders(wrapping.patience is None, None)} if wrapping else {}
     annotations = kept("annotations") | orders

@@ -1,5 +1,6 @@
 """What a job cannot have in a pod, and what it gets otherwise than asked."""
 
+import re
 from collections.abc import Iterator
 
 from corral.backends.kubernetes.allotments import is_sidecar
@@ -11,6 +12,7 @@ from corral.model.quantities import format_duration, round_size
 from corral.model.spec import JobSpec, Role
 
 MOST_PORTS = 10_000
+RESERVED = re.compile(r"corral/|batch\.kubernetes\.io/|(job-name|controller-uid)$")  # among labels and annotations
 _SET_BY_CORRAL = (
     *("terminationGracePeriodSeconds", "schedulerName", "priority", "preemptionPolicy", "overhead"),
     *("hostnameOverride", "setHostnameAsFQDN"),
@@ -74,11 +76,19 @@ def _faults(spec: JobSpec, role: Role) -> Iterator[str]:
 
 
 def _of_pod(spec: JobSpec, role: Role, settings: KubernetesSection) -> Iterator[str]:
-    stated = pod_reach.template_of(role.pod)[1]
+    metadata, stated = pod_reach.template_of(role.pod)
     idle = [key for key in _SET_BY_CORRAL if key in stated]
     idle += (key for key in ("hostname", "subdomain") if key in stated and spec.task_count > 1)
     for key in idle:
         yield f"{key} has no effect: Corral sets it."
+    for container in (*stated.get("initContainers", ()), *stated.get("containers", ())):
+        idle = [key for key in ("terminationMessagePath", "terminationMessagePolicy") if key in container]
+        yield from (f"{key} has no effect: Corral sets it." for key in idle)
+    for key in (*metadata.get("labels", ()), *metadata.get("annotations", ())):
+        if RESERVED.match(key):
+            yield f"{quoted(key)} is left off the pod, since Corral or Kubernetes sets such keys."
+    if spec.code and stated.get("initContainers"):
+        yield "Init containers run before the job's code arrives, so they do not find it."
     if not settings.is_tenant:
         affinity = stated.get("affinity", {})
         wishes = [key for key in ("podAffinity", "podAntiAffinity") if key in affinity]

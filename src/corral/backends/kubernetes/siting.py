@@ -29,7 +29,7 @@ def chosen(spec: JobSpec, wishes: Json, card: str | None, products: Products | N
     always += [Match(NODE_NAME, "In", spec.nodes)] if spec.nodes else []
     terms = [one for term in spec.affinity or [()] for one in _by_node([*term, *always]) if one]
 
-    affinity = {key: dict(value) for key, value in wishes.items()}
+    affinity = {key: dict(value) for key, value in wishes.items() if isinstance(value, dict)}
     affinity.get("nodeAffinity", {}).pop(_REQUIRED, None)
     if terms:
         affinity.setdefault("nodeAffinity", {}).update(_required(terms))

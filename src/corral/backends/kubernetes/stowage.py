@@ -93,8 +93,12 @@ class Stowage:
         if folder and inner and not self._trusted:  # the kubelet follows a link to anywhere in the claim
             raise Refusal(f"its {key} {quoted(inner)} is in a volume that shares its claim. Mount the whole volume")
         if claim not in self._claims:
-            volume = {"persistentVolumeClaim": {"claimName": claim}}
+            volume = {
+                "persistentVolumeClaim": {"claimName": claim, "readOnly": True}
+            }  # or fsGroup would change its files
             self._claims[claim] = self._own(f"claim-{len(self._claims)}", volume, target)["name"]
+        if not read_only:
+            self._volumes[self._claims[claim]] = {"persistentVolumeClaim": {"claimName": claim}}
         return _mount(self._claims[claim], target, read_only, key, "/".join(filter(None, (folder, inner))))
 
     def _of_shelf(self, mount: ShelfMount, written: Json) -> Json:
@@ -160,8 +164,9 @@ def _borrowed(file: GivenFile) -> Json:
 
 def _otherwise_used(container: Json) -> Iterator[str]:
     for variable in container.get("env", ()):
-        if name := variable.get("valueFrom", {}).get("fileKeyRef", {}).get("volumeName"):
-            yield name
+        reference = variable.get("valueFrom", {}).get("fileKeyRef")
+        if isinstance(reference, dict) and "volumeName" in reference:
+            yield str(reference["volumeName"])
 
 
 def _shared_memory(role: Role) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from corral.formats.kubernetes.parts import Part
 from corral.model.pod_reach import CLUSTER_PROJECTIONS, OWN_KINDS
 
+OUTSIDE, ONLY = "outside a Kubernetes cluster", "Only a Kubernetes cluster"
 _APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"  # the older way to name a profile
 _IDLE_IN_POD = (
     "terminationGracePeriodSeconds dnsPolicy dnsConfig hostAliases hostname hostnameOverride subdomain "
@@ -47,7 +48,7 @@ class Reach:
 
     def _cluster(self, part: Part, key: str, name: str = "") -> None:
         self.needs_cluster[name or key] = None
-        part.warn(key, f"Only a Kubernetes cluster can run a pod with {name or key}.")
+        part.warn(key, f"{ONLY} can run a pod with {name or key}.")
 
     def _pod(self, pod: Part) -> None:
         for key in pod.stated("hostNetwork hostPID hostIPC"):
@@ -91,7 +92,7 @@ class Reach:
         _idle(container, _IDLE_IN_CONTAINER)
         _idle(lifecycle, "preStop stopSignal")
         if container.text("imagePullPolicy") == "Never":
-            container.warn("imagePullPolicy", "imagePullPolicy Never is IfNotPresent outside a Kubernetes cluster.")
+            container.warn("imagePullPolicy", f"imagePullPolicy Never is IfNotPresent {OUTSIDE}.")
 
     def _security(self, context: Part) -> None:
         for key in context.stated("privileged procMount sysctls seLinuxOptions windowsOptions"):
@@ -118,6 +119,10 @@ class Reach:
                     self._cluster(source, key)
 
 
+def is_moot_in_a_cluster(warning: str) -> bool:
+    return OUTSIDE in warning or warning.startswith(ONLY)
+
+
 def _idle(part: Part, keys: str) -> None:
     for key in part.stated(keys):
-        part.warn(key, f"{key} has no effect outside a Kubernetes cluster.")
+        part.warn(key, f"{key} has no effect {OUTSIDE}.")

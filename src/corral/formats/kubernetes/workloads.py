@@ -6,6 +6,7 @@ from typing import Any
 from corral.formats.kubernetes.parts import Part
 from corral.formats.kubernetes.placement import read_match
 from corral.formats.kubernetes.pods import read_pod
+from corral.formats.kubernetes.reach import OUTSIDE
 from corral.model.errors import quoted
 from corral.model.pods import Giver, Source, Variable
 from corral.model.spec import MAX_RETRIES, MAX_TASKS, JobSpec
@@ -104,7 +105,7 @@ def _is_misplaced(spec: Part, key: str) -> bool:
 def _warn_of_input(pod: Part) -> None:
     for container in pod.parts("containers"):
         for key in container.stated("stdin tty")[:1]:
-            container.warn(key, f"{key} has no effect outside a Kubernetes cluster, except in a bare Pod.")
+            container.warn(key, f"{key} has no effect {OUTSIDE}, except in a bare Pod.")
 
 
 def _check_selector(spec: Part) -> None:
