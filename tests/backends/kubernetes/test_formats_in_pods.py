@@ -55,7 +55,7 @@ def site(control_plane, tmp_path_factory):
 
 def bsub(site, script, *flags):
     options = {"env": site.env, "cwd": site.folder, "text": True, "capture_output": True, "timeout": 120}
-    done = subprocess.run([f"{BIN}/bsub", *flags], input=f"#!/bin/sh\n{script}", **options)
+    done = subprocess.run([f"{BIN}/bsub", *flags], input=script, **options)
     assert done.returncode == 0, done.stderr
     job = done.stdout.partition("<")[2].partition(">")[0]
     return site.run("wait", job, "--timeout", "100").returncode, site.out("logs", job, "--task", "main.0")
@@ -86,13 +86,14 @@ def test_a_user_without_an_account_runs_in_the_queues_image(site):
 
 def test_an_lsf_script_reads_its_input_and_launches_on_its_host(site):
     (site.folder / "in.txt").write_text("one\ntwo\n")
-    script = """wc -l; export A="it's"; blaunch sh -c 'echo "$A $LSF_PM_TASKID"' | sort; blaunch nowhere true\n"""
+    script = """#!/bin/ash
+wc -l; export A="it's"; blaunch sh -c 'echo "$A $LSF_PM_TASKID"' | sort; blaunch nowhere true\n"""
     code, log = bsub(site, script, "-n", "2", "-i", "in.txt")
     assert (code, log) == (2, "2\nit's 1\nit's 2\nblaunch: nowhere is not a host of this job, which has: localhost\n")
 
 
 def test_blaunch_says_what_an_image_lacks_to_reach_other_pods(site):
-    code, log = bsub(site, "blaunch hostname\n", "-n", "2", "-R", "span[ptile=1]")
+    code, log = bsub(site, "#!/bin/ash\nblaunch hostname\n", "-n", "2", "-R", "span[ptile=1]")
     assert code == 2
     assert "Install openssh-server and openssh-client in the image" in log
 
