@@ -91,6 +91,18 @@ def test_an_interactive_command_has_its_input_and_both_streams(site):
     assert "\nend\n" in done.stderr
 
 
+def test_a_terminal_lets_go_when_the_debug_hold_begins(site):
+    with Pty(site, "run", "-it", "--debug", *IMAGE, "--", "sh", "-c", "printf 'a? '; read a; exit 3") as pty:
+        pty.shows("a? ")
+        pty.type("co")  # as the wrapper's mark begins
+        pty.shows("co")
+        pty.type("\n")
+        assert pty.exit_code() == 3
+    (held,) = [one for one in site.client.jobs() if one.state == "debugging"]
+    site.client.stop(held)
+    assert " kept 3 " not in site.out("logs", held.ref)
+
+
 def test_a_terminal_and_a_log_outlast_the_server(site):
     counting = "i=0; until [ -e /tmp/end ]; do echo $((i += 1)); sleep 0.01; done; printf last"
     job = site.submit(counting, *IMAGE)

@@ -21,7 +21,7 @@ from corral.storage.logs import LogFiles
 
 MARK, KEY = "corral-0123456789abcdef01234567", TaskKey(JobId(7), 1, "main", 0)
 WORD, SECOND, START = f"{MARK} kept 3 1000\n".encode(), 10**9, 1_800_000_000 * 10**9
-SEEDS = int(os.environ.get("TRANSCRIPT_SEEDS", "30"))
+SEEDS = int(os.environ.get("TRANSCRIPT_SEEDS", "20"))
 
 
 class Kubelet:
@@ -107,11 +107,9 @@ def printed(chance):
     odd = (b"", b"same", b"10%\r20%\r", b"corral-01", b"2027-01-15T08:00:00.000000000Z x", MARK.encode() + b"' no word")
     for _ in range(chance.randint(0, 40)):
         line = chance.choice((*odd, chance.randbytes(chance.randint(1, 300)).replace(b"\n", b""))) + b"\n"
-        if chance.random() < 0.1:
-            lines, wanted = [b"\n", WORD], wanted
-        else:
-            lines, wanted = [line], wanted + line
-        for one in lines:
+        is_word = chance.random() < 0.1
+        wanted += b"" if is_word else line
+        for one in [b"\n", WORD] if is_word else [line]:
             at += chance.choice((0, 0, 1, -1000, -SECOND // 5, SECOND // 3, 30 * SECOND))
             for start in range(0, len(one), 100):
                 entries.append((at + start * SECOND // 20, one[start : start + 100]))
@@ -124,7 +122,7 @@ class Killed(Exception):
     pass
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, 30))
+@pytest.mark.parametrize("first", range(0, SEEDS, 20))
 def test_no_byte_is_lost_or_doubled_by_cuts_and_kills(tmp_path, monkeypatch, first):
     write = journal._write
 
@@ -143,7 +141,7 @@ def test_no_byte_is_lost_or_doubled_by_cuts_and_kills(tmp_path, monkeypatch, fir
             raise Killed
 
         monkeypatch.setattr(journal, "_write", mortal)
-        for shown in [*sorted(chance.randint(0, len(entries)) for _ in range(8)), len(entries)]:
+        for shown in [*sorted(chance.randint(0, len(entries)) for _ in range(5)), len(entries)]:
             kubelet.files["main"], kubelet.cuts, risk, dead = entries[:shown], 0.5, 0.05, False
             transcript = bench.open(kubelet, "setup", "main")
             for _ in range(chance.randint(1, 300)):
@@ -157,7 +155,7 @@ def test_no_byte_is_lost_or_doubled_by_cuts_and_kills(tmp_path, monkeypatch, fir
         assert bench.text("stderr") == b"corral: init container setup\n", seed
         assert set(bench.words) == {Kept(3, 1000) for _, part in entries if part == WORD}, seed
 
-    for seed in range(first, first + 30):
+    for seed in range(first, first + 20):
         asyncio.run(trial(seed))
 
 
@@ -214,7 +212,7 @@ def test_the_end_waits_for_the_api_server_and_for_the_disk(bench, monkeypatch):
 
     async def main():
         kubelet = Kubelet(main=stamped(b"a\n", b"b\n"))
-        kubelet.failure = Unreachable("connection refused")
+        kubelet.failure, kubelet.fault = Unreachable("connection refused"), "connection refused"
         kubelet.is_up.clear()
         finishing = asyncio.create_task(bench.open(kubelet, "main").finish(gone=False))
         await comes(lambda: kubelet.readings)

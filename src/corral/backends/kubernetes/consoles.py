@@ -53,8 +53,13 @@ class Line:
         self._is_over = True
         self._detach()
 
+    @property
+    def _has_ended(self) -> bool:
+        """The wrapper speaks only once the command is over."""
+        return self._is_over or bool(self._scribe.progress.words)
+
     async def printed(self, offset: int, has_left: Callable[[], bool]) -> bool:
-        await self._until(lambda: self._scribe.size > offset or self._is_over or has_left())
+        await self._until(lambda: self._scribe.size > offset or self._has_ended or has_left())
         return self._scribe.size > offset and not has_left()
 
     async def write(self, data: bytes, has_left: Callable[[], bool]) -> None:

@@ -10,7 +10,7 @@ from corral.backends.kubernetes.connection import PODS, Connection, Rejected, Un
 from corral.backends.kubernetes.cursor import Cursor
 from corral.backends.kubernetes.scribe import Scribe
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 20.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
 SILENCE = 4.0  # the longest wait for a kubelet, once there is nothing left for it to wait for
 TRIES = 3  # at the end. A kubelet that has answered before gets two more
 _PROMPT = 1.0  # an API server that takes longer may itself be why a try has failed
@@ -22,6 +22,7 @@ class Outcome:
     fault: str | None = None
     is_final: bool = False  # another try would hardly go better
     output: bytes = b""  # the end of what was new
+    wait: float = 0.0  # what a busy API server has asked for
 
 
 class Reading:
@@ -63,13 +64,15 @@ class Reading:
             outcome = await self.once(following)
             if following:
                 lively = outcome.output or (not outcome.fault and time.monotonic() - began > LONGEST_PAUSE)
-                pause = FIRST_PAUSE if lively else min(2 * pause, LONGEST_PAUSE)
+                pause = FIRST_PAUSE if lively else self._longer(pause)
                 if not self.has_ended:
                     await self.pause(pause)
             elif outcome.output:
                 failures = 0
             elif not outcome.fault or (outcome.is_final and self._seems_whole):
                 return None
+            elif outcome.wait:
+                await asyncio.sleep(outcome.wait)
             elif outcome.is_final or self._is_urgent:
                 self._seems_whole = False
                 failures += 1 if outcome.is_final else await self._blame(time.monotonic() - began)
@@ -77,7 +80,7 @@ class Reading:
                     return outcome.fault
                 await asyncio.sleep(FIRST_PAUSE * max(1, failures))
             else:
-                await self.pause(pause := min(2 * pause, LONGEST_PAUSE))
+                await self.pause(pause := self._longer(pause))
 
     async def once(self, following: bool) -> Outcome:
         cursor, output = Cursor(self._scribe.progress.place), b""
@@ -99,7 +102,7 @@ class Reading:
             return Outcome(str(error), error.status < 500, output)
         except (Unreachable, TimeoutError) as error:
             self._seems_whole = False
-            return Outcome(str(error) or "the node does not answer", False, output)
+            return Outcome(str(error) or "the node does not answer", False, output, getattr(error, "wait", 0.0))
         finally:
             self._limit = None
         if cursor.is_cut:
@@ -107,6 +110,10 @@ class Reading:
             return Outcome(cursor.complaint or "it was cut short", bool(cursor.complaint), output)
         self._seems_whole = True
         return Outcome(output=output)
+
+    def _longer(self, pause: float) -> float:
+        """Thousands of pods may be on nodes that never answer."""
+        return min(2 * pause, LONGEST_PAUSE) if self.opened.is_set() else min(4 * pause, 6 * LONGEST_PAUSE)
 
     def _take(self, cursor: Cursor, piece: bytes) -> bytes:
         gap, fresh = cursor.feed(piece)
@@ -123,6 +130,8 @@ class Reading:
     async def _blame(self, took: float) -> float:
         """How many tries a failure counts as. It waits while the API server is away, and then it counts as none."""
         was_away, began = self._connection.fault, time.monotonic()
+        if not was_away and took < _PROMPT:
+            return 1
         with suppress(Rejected):
             await self._connection.call("GET", self._connection.path(PODS, self.pod))
         if time.monotonic() - began > _PROMPT:
