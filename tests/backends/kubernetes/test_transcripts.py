@@ -258,6 +258,18 @@ def test_copies_go_on_after_a_restart(bench, tmp_path):
     assert (tmp_path / "new/7.err").stat().st_mode & 0o777 == 0o640
 
 
+def test_the_last_line_is_copied_and_no_note_is_left(bench, tmp_path):
+    async def main():
+        transcript = bench.open(Kubelet(), outlet=Outlet("out", folder=str(tmp_path)))
+        transcript.say("corral: its image cannot be pulled\n")
+        transcript.remove()
+        await transcript.scribe.settle()
+
+    asyncio.run(main())
+    assert (tmp_path / "out").read_text() == "corral: its image cannot be pulled\n"
+    assert not (tmp_path / "state").exists()
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")
 def test_copies_are_written_with_the_owners_rights(bench):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:

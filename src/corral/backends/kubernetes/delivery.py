@@ -18,7 +18,7 @@ _SEAL = "./.corral-delivery"
 _READY, _WHOLE, _NO_TAR = b"ready\n", b"whole\n", 97
 # A delivery that has come whole is not made again: the command may have begun, and changed its files.
 _RECEIVE = f"""
-export LC_ALL=C; unset TAR_OPTIONS is_whole; stamp=$2/.delivered
+export LC_ALL=C PATH=$PATH:/usr/bin:/bin; unset TAR_OPTIONS is_whole; stamp=$2/.delivered
 [ ! -e "$stamp" ] || {{ echo whole; exit; }}
 command -v tar >/dev/null || exit {_NO_TAR}
 mkdir -p "$1" && cd "$1" && rm -f {_SEAL} || exit

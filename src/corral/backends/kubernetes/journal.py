@@ -44,7 +44,7 @@ class Journal:
         self.progress = Progress()
         with suppress(OSError), open(log, "rb") as file:
             self._mid_line = os.pread(file.fileno(), 1, self._size - 1) != b"\n"
-        self._is_noted = False
+        self._is_noted = self._is_forgotten = False
         with suppress(OSError, ValueError, KeyError, TypeError):
             self._recover()
 
@@ -77,6 +77,10 @@ class Journal:
         """What comes next does not follow on what was read last."""
         self._surplus = 0
 
+    def forget(self) -> None:
+        """No server will go on from here."""
+        self._is_forgotten = True
+
     def flush(self) -> None:
         with suppress(OSError):
             while self._backlog:
@@ -108,7 +112,8 @@ class Journal:
             "progress": self.progress,
         }
         self._is_noted = True
-        self._backlog.append((self._state, json.dumps(note, default=vars).encode() + b"\n"))
+        if not self._is_forgotten:
+            self._backlog.append((self._state, json.dumps(note, default=vars).encode() + b"\n"))
 
     def _recover(self) -> None:
         with open(self._state, "rb") as file:

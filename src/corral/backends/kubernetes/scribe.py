@@ -1,6 +1,7 @@
 """Turns what a pod prints into its task's log, the copies of that, and the wrapper's words."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from corral.backends.kubernetes import sieves
 from corral.backends.kubernetes.cursor import Place
 from corral.backends.kubernetes.journal import Journal, Progress
 from corral.backends.kubernetes.outlets import Copier, Outlet
+from corral.backends.kubernetes.sockets import in_background
 from corral.backends.kubernetes.wrapper import Word, read_word
 from corral.backends.local.runtime.log_writer import STDOUT
 
@@ -97,8 +99,16 @@ class Scribe:
             await asyncio.wait([self._upkeep])
 
     def close(self) -> None:
-        if self._upkeep:
+        """The copies still get the last lines, such as why the task could not start."""
+        self._hurry.set()
+        if self._upkeep and self._journal.stalled:
             self._upkeep.cancel()
+
+    def remove(self) -> None:
+        if self._upkeep:
+            self._journal.forget()
+        with suppress(OSError):
+            os.unlink(self._paths[1])
 
     def _take(self, data: bytes, stream: int, progress: Progress) -> None:
         output, words, held = sieves.sift(progress.held.encode("latin-1") + data, self._mark, progress.mid_line)
@@ -122,7 +132,7 @@ class Scribe:
     def _tend(self) -> None:
         self.grown()
         if self._is_behind and (not self._upkeep or self._upkeep.done()):
-            self._upkeep = asyncio.create_task(self._keep_up())
+            self._upkeep = in_background(self._keep_up())
 
     async def _keep_up(self) -> None:
         while self._is_behind:

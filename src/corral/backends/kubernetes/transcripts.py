@@ -1,7 +1,6 @@
 """Collects the output of a pod's containers into the task's log."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -24,7 +23,7 @@ class Transcript:
 
         It does no I/O yet. A word that an earlier server heard is heard again by this one.
         """
-        self._connection, self._state = connection, state
+        self._connection = connection
         self.scribe = Scribe(log, state, mark, outlet, heard)
         self.relay: Relay | None = None  # brings the output of the task's own container, for as long as it runs
         self._readings: list[tuple[Reading, bool]] = []
@@ -77,8 +76,7 @@ class Transcript:
     def remove(self) -> None:
         """Close, and drop `state`."""
         self.close()
-        with suppress(OSError):
-            os.unlink(self._state)
+        self.scribe.remove()
 
     def _start(self) -> asyncio.Task[None]:
         if not self._work or self._work.done():
