@@ -5,6 +5,7 @@ import random
 import re
 import socket
 from contextlib import closing
+from subprocess import PIPE
 
 import pytest
 
@@ -106,6 +107,8 @@ def test_a_terminal_lets_go_when_the_debug_hold_begins(site):
 def test_a_terminal_and_a_log_outlast_the_server(site):
     counting = "i=0; until [ -e /tmp/end ]; do echo $((i += 1)); sleep 0.01; done; printf last"
     job = site.submit(counting, *IMAGE)
+    piped = site.spawn("run", "-i", *IMAGE, "--", "sh", "-c", "echo on; cat; echo off; sleep 600", stdin=PIPE)
+    assert piped.stdout.readline() == "on\n"
     with Pty(site, "run", "-it", *IMAGE, "--", "sh") as pty:
         pty.answers("printf 'name%s? ' $((1+1)); read name", "name2? ")
         until(lambda: site.out("logs", job))
@@ -113,6 +116,9 @@ def test_a_terminal_and_a_log_outlast_the_server(site):
         site.out("ls")
         pty.answers("Ada\necho hello $name", "hello Ada")
         use_as_a_terminal(pty)
+    assert piped.stdout.readline() == "off\n"
+    print("late", file=piped.stdin, flush=True)
+    assert any("Further input is dropped" in line for line in piped.stderr)
     assert pty.seen.count("name2? ") == 1
     site.out("exec", job, "--", "touch", "/tmp/end", input="")
     site.out("wait", job)

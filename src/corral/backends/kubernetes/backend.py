@@ -4,6 +4,7 @@ import asyncio
 import getpass
 import logging
 import os
+import resource
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +43,8 @@ class KubernetesBackend:
     def __init__(
         self, home: Path, installation: str, settings: KubernetesSection, log_path: Callable[[TaskKey], str]
     ) -> None:
+        with suppress(OSError, ValueError):  # the log of each running pod takes a connection
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         self.connection, self.names = Connection(settings, str(home)), Names(installation)
         self._room = Room(self.connection, self.names, settings, self._room_changed)
         self.claims = Claims(self.connection, self.names, settings)

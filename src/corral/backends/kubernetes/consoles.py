@@ -17,6 +17,7 @@ from corral.model.errors import Conflict
 _MOMENT = 0.05  # the parts of a word come closer together than this, and typed letters do not
 _LONGEST_PAUSE = 5.0
 _MOST_OVERLAP = 2**16
+_INPUT_LOST = "corral: Kubernetes ended the command's input when the server was cut off. Further input is dropped\n"
 _MISSED = "corral: the node has rotated this log while the server was not attached. Output may be missing here\n"
 
 
@@ -29,7 +30,7 @@ class Line:
         self._first: Socket | None = None  # it has missed nothing
         self._window: Window | None = None
         self._changed = asyncio.Event()
-        self._is_over = self._input_has_ended = False
+        self._is_over = self._input_has_ended = self._has_told_of_input = False
         transcript.relay, self._scribe.grown = self._relay, self.announce
 
     async def open(self, pod: str, container: str, window: tuple[int, int] | None) -> None:
@@ -64,8 +65,13 @@ class Line:
 
     async def write(self, data: bytes, has_left: Callable[[], bool]) -> None:
         await self._until(lambda: bool(self._socket) or self._is_over or has_left())
-        if self._socket and not (self._input_has_ended or has_left()):
+        if not self._socket or self._input_has_ended or has_left():
+            return
+        if self._terminal or self._socket is self._first:
             await self._socket.send(INPUT, data)
+        elif not self._has_told_of_input:
+            self._has_told_of_input = True
+            self._scribe.say(_INPUT_LOST)
 
     def end_input(self) -> None:
         if not (self._terminal or self._input_has_ended):
