@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from corral.backends.kubernetes import allotments, limitations, names, siting, wrapper
@@ -9,7 +10,7 @@ from corral.backends.kubernetes.amounts import GPU
 from corral.backends.kubernetes.connection import Json
 from corral.backends.kubernetes.containers import Containers
 from corral.backends.kubernetes.names import Names
-from corral.backends.kubernetes.parcels import Parcel, pull_secret_data
+from corral.backends.kubernetes.parcels import Parcel, in_the_open, pull_secret_data
 from corral.backends.kubernetes.stowage import WORKSPACE, Stowage
 from corral.backends.protocol import GangLaunch, TaskLaunch
 from corral.config.kubernetes import KubernetesSection
@@ -47,6 +48,7 @@ class Blueprint:
 class Blueprints:
     def __init__(self, names: Names, settings: KubernetesSection, products: siting.Products | None = None) -> None:
         self._names, self._settings, self._products = names, settings, products
+        self._last: tuple[Mapping[str, str], frozenset[str], dict[str, Json]] | None = None
 
     def refusal(self, spec: JobSpec) -> str | None:
         return next(limitations.faults(spec, self._settings), None)
@@ -105,6 +107,12 @@ class Blueprints:
             WORKSPACE if gang.workspace else None,
             spare,
         )
+
+    def _shared(self, gang: GangLaunch, task: TaskLaunch) -> dict[str, Json]:
+        """Made once for all tasks of a launch, or a gang's pods would take time and memory by the square."""
+        if not (self._last and self._last[0] is gang.env and self._last[1] == task.secrets):
+            self._last = gang.env, task.secrets, in_the_open(gang.env, task.secrets)
+        return self._last[2]
 
     def _wrapping(self, gang: GangLaunch, task: TaskLaunch, spec: JobSpec) -> wrapper.Wrapping | None:
         is_attended = gang.interactive or gang.window is not None
@@ -171,7 +179,7 @@ class Blueprints:
         self, gang: GangLaunch, task: TaskLaunch, stated: Json, parcel: Parcel, wrapping: wrapper.Wrapping | None
     ) -> Json:
         stowage = Stowage(task, stated, parcel, gang.trusted)
-        containers = Containers(gang, parcel, stowage, self._settings.is_tenant)
+        containers = Containers(gang, parcel, stowage, self._settings.is_tenant, self._shared(gang, task))
         resources = allotments.allot(task.role, stated, self._settings.is_tenant)
         first, *beside = stated["containers"]
         main = containers.main(task, first, resources[first["name"]], wrapping)

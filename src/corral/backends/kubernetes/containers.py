@@ -2,7 +2,7 @@
 
 import posixpath
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from corral.backends.kubernetes import allotments, wrapper
@@ -32,6 +32,7 @@ class Containers:
     parcel: Parcel
     stowage: Stowage
     is_tenant: bool
+    shared: Mapping[str, Json]  # entries for the gang's `env`, which names all peers and so can be large
 
     def other(self, launch: TaskLaunch, stated: Json, resources: Json) -> Json:
         """An init container, or one beside the task's own."""
@@ -111,7 +112,12 @@ class Containers:
         if self.is_tenant:  # its placement names the whole cluster
             variables.add({"name": _NODE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}})
             hidden += (_NODE,)
-        for name, text in {**usual, **self.gang.env, **launch.env}.items():
+        shared = dict(self.shared)
+        for name in (*hidden, *usual, *launch.env):
+            shared.pop(name, None)
+        variables.add(*shared.values())
+        rest = {name: self.gang.env[name] for name in sorted(self.gang.env.keys() - shared.keys())}
+        for name, text in {**usual, **rest, **launch.env}.items():
             if name not in hidden:
                 variables.set(name, text)
         for name, text in own.items():

@@ -58,12 +58,12 @@ class Variables:
         return [*self._pieces, *self._entries]
 
     def set(self, name: str, text: str) -> None:
-        _checked(text, f"its variable {quoted(name)}")
+        _checked(text, name)
         origin = self._origin(text) if text in self._late or self.is_plain(text) else None
         self.add({"name": name, **({"valueFrom": origin} if origin else {"value": self.word(text)})})
 
-    def add(self, entry: Json) -> None:
-        self._entries.append(entry)
+    def add(self, *entries: Json) -> None:
+        self._entries += entries
 
     def set_as_it_is(self, name: str, text: str) -> None:
         """For Corral's own words."""
@@ -72,7 +72,7 @@ class Variables:
     def word(self, text: str) -> str:
         """As an argument or a value is written for Kubernetes to give the program this text."""
         pieces = self._tokens.split(text) if self._tokens else [text]
-        return "".join(self._piece(_checked(piece, "an argument of it")) for piece in pieces)
+        return "".join(self._piece(_checked(piece)) for piece in pieces)
 
     def is_plain(self, text: str) -> bool:
         """Whether it needs nothing that is filled in on the node."""
@@ -96,6 +96,13 @@ class Variables:
         return {"secretKeyRef": {"name": self._parcel.name, "key": self._parcel.put(text)}}
 
 
+def in_the_open(env: Mapping[str, str], secrets: Iterable[str]) -> dict[str, Json]:
+    """The entries of those variables that are the same in any pod."""
+    parcel = Parcel("", secrets)
+    plain = {name: _checked(text, name) for name, text in env.items() if not parcel.is_secret(text)}
+    return {name: {"name": name, "value": escaped(text)} for name, text in plain.items()}
+
+
 def escaped(text: str) -> str:
     return text.replace("$", "$$")
 
@@ -113,7 +120,8 @@ def pull_secret_data(logins: Iterable[tuple[str, RegistryLogin]]) -> dict[str, s
     return {".dockerconfigjson": base64.b64encode(json.dumps({"auths": auths}).encode()).decode()}
 
 
-def _checked(text: str, what: str) -> str:
+def _checked(text: str, variable: str | None = None) -> str:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        what = f"its variable {quoted(variable)}" if variable else "an argument of it"
         raise Refusal(f"{what} is not UTF-8 text, and Kubernetes passes on no other. Give it as a file")
     return text

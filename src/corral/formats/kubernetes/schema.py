@@ -101,7 +101,8 @@ _CONTAINER = _fields(
     terminationMessagePath=Single(default="/dev/termination-log"),
     terminationMessagePolicy=one_of("File", "FallbackToLogsOnError", default="File"),
     **_all("stdin stdinOnce tty", _OFF),
-    **_all("livenessProbe readinessProbe startupProbe resizePolicy restartPolicyRules volumeDevices", _ANY),
+    **_all("livenessProbe readinessProbe startupProbe resizePolicy restartPolicyRules", _ANY),
+    volumeDevices=ListOf(_fields("name devicePath", name=_TEXT, devicePath=_TEXT)),
 )
 
 _KEY_FILES = ListOf(_fields("key path", key=_KEY, path=_TEXT, mode=_MODE))
