@@ -144,6 +144,23 @@ async def test_streams_take_no_turn_from_calls_and_calls_are_bounded(space, rela
 
 
 @in_loop
+async def test_streams_open_in_turns_that_a_watch_skips_and_a_dead_node_cannot_keep(space, relay, monkeypatch):
+    monkeypatch.setattr(module, "OPENINGS_AT_ONCE", 1)
+    monkeypatch.setattr(module, "OPENING_TIME", 600)
+    relay.swallow("/log", times=math.inf)
+    async with connected(relay.kubeconfig(space.kubeconfig)) as link:
+        logs = [asyncio.create_task(link.stream("/log").__aenter__()) for _ in range(3)]
+        async with Watcher(link):
+            await eventually(lambda: relay.seen("watch=") and relay.seen("/log"))
+        assert len(relay.seen("/log")) == 1
+        monkeypatch.setattr(module, "OPENING_TIME", 0.01)
+        logs[0].cancel()
+        await eventually(lambda: len(relay.seen("/log")) == 3)
+        for one in logs:
+            one.cancel()
+
+
+@in_loop
 async def test_a_mirror_lists_once_in_pages_and_then_only_watches(control_plane, space, relay, monkeypatch):
     monkeypatch.setattr(mirrors, "PAGE", 2)
     for name in "abcde":

@@ -4,13 +4,12 @@ import asyncio
 import json
 import logging
 import random
-import socket
 import time
+from asyncio import sslproto
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
-from weakref import WeakSet
 
 import aiohttp
 
@@ -19,6 +18,7 @@ from corral.backends.kubernetes.credentials import TURNED_DOWN, Credentials
 from corral.backends.kubernetes.failures import BROKEN, STRANGER, Lost, describe, raise_for_status
 from corral.backends.kubernetes.failures import Rejected as Rejected
 from corral.backends.kubernetes.failures import Unreachable as Unreachable
+from corral.backends.kubernetes.wires import Pieces, Wires
 from corral.config.kubernetes import KubernetesSection
 
 Json = dict[str, Any]
@@ -29,6 +29,8 @@ PODS, SECRETS, SERVICES, EVENTS, JOBS = "pods", "secrets", "services", "events",
 CLAIMS, QUOTAS, NODES = "persistentvolumeclaims", "resourcequotas", "nodes"
 
 CALLS_AT_ONCE = 32
+OPENINGS_AT_ONCE, OPENING_TIME = 16, 2.0
+TLS_BUFFER = 2**15  # asyncio's own is 256 KiB, which each running task's log would hold
 CONNECT_TIME = 15.0
 ANSWER_TIME = 70.0  # the API server itself gives up on a call after 60 seconds
 WARMING_TIME = 30.0
@@ -53,15 +55,16 @@ class Connection:
         """It makes no call. Raises `Refusal` for a kubeconfig that cannot work. Paths are relative to `folder`."""
         self._credentials = Credentials(settings, folder)
         self.namespace, self.server, self.fault = self._credentials.namespace, self._credentials.server, None
-        self._sockets = _Sockets()
-        self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._wires = Wires()
+        self._turns, self._openings = asyncio.Semaphore(CALLS_AT_ONCE), asyncio.Semaphore(OPENINGS_AT_ONCE)
         self._session: aiohttp.ClientSession | None = None
         self._lost, self._back_at = False, 0.0
         self._warm_at = 0.0  # until then, the server may be one that is still starting
 
     async def open(self) -> None:
+        sslproto.SSLProtocol.max_size = TLS_BUFFER
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._sockets.make),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._wires.make),
             headers={"User-Agent": f"corral/{__version__}", "Accept": "application/json, */*"},
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIME),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -107,9 +110,10 @@ class Connection:
 
         The bytes come in pieces as they arrive, which are not lines. `silence` is the longest that a live one has.
         """
-        response = await self._try(lambda session, how: session.get(self.server + path, params=query, **how))
+        async with nullcontext() if silence else self._opening():  # a watch waits behind no logs
+            response = await self._try(lambda session, how: session.get(self.server + path, params=query, **how))
         try:
-            yield _Pieces(response, silence, self._sockets.break_all)
+            yield Pieces(response, silence, self._wires.break_all)
         finally:
             response.release()
 
@@ -117,6 +121,17 @@ class Connection:
         """One try. Raises `Rejected`, with the server's message, or `Unreachable`."""
         url = self.server + path
         return await self._try(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
+
+    @asynccontextmanager
+    async def _opening(self) -> AsyncIterator[None]:
+        """Thousands of handshakes at once would all run out of time. One that waits for a dead node gives way."""
+        await self._openings.acquire()
+        turn = asyncio.ensure_future(asyncio.sleep(OPENING_TIME))
+        turn.add_done_callback(lambda _: self._openings.release())
+        try:
+            yield
+        finally:
+            turn.cancel()
 
     async def _call_once(self, method: str, path: str, body: Json | None, query: Query) -> Json:
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
@@ -189,43 +204,3 @@ class Connection:
             self._warm_at = self._back_at + WARMING_TIME
         self._lost, self.fault = False, None
         self._credentials.trust()
-
-
-class _Sockets:
-    def __init__(self) -> None:
-        self._made: WeakSet[socket.socket] = WeakSet()
-
-    def make(self, address: aiohttp.AddrInfoType) -> socket.socket:
-        """The kernel ends it within a minute of its peer's going, and its probes keep the way through a NAT open."""
-        self._made.add(made := socket.socket(*address[:3]))
-        made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option, value in ((socket.TCP_KEEPIDLE, 30), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 3)):
-            made.setsockopt(socket.IPPROTO_TCP, option, value)
-        return made
-
-    def break_all(self) -> None:
-        """One has died unheard, as after a sleep. The others took the same way, and cannot tell."""
-        for one in list(self._made):
-            with suppress(OSError):
-                one.shutdown(socket.SHUT_RDWR)
-
-
-class _Pieces:
-    def __init__(self, response: aiohttp.ClientResponse, silence: float | None, silent: Callable[[], None]) -> None:
-        self._content, self._silence, self._silent = response.content, silence, silent
-
-    def __aiter__(self) -> "_Pieces":
-        return self
-
-    async def __anext__(self) -> bytes:
-        limit = asyncio.timeout(self._silence)
-        try:
-            async with limit:
-                piece = await self._content.readany()
-        except BROKEN as error:
-            if limit.expired():
-                self._silent()
-            raise Unreachable(describe(error)) from error
-        if not piece:
-            raise StopAsyncIteration
-        return piece
