@@ -15,6 +15,10 @@ elif [ ! -e "$CORRAL_HOME/corral.yaml" ]; then
 fi
 
 if [ -n "${CORRAL_ADMIN:-}" ] && [ ! -e "$CORRAL_HOME/first-admin" ]; then
+  if [ ! -s "${CORRAL_ADMIN_PASSWORD_FILE:-}" ]; then
+    echo "The first admin has no password. Check the chart's admin.passwordSecret and admin.passwordKey." >&2
+    exit 2
+  fi
   corral server start > /dev/null
   trap 'corral server stop' EXIT
   corral user ls "$CORRAL_ADMIN" > /dev/null 2>&1 ||

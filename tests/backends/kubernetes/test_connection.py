@@ -188,7 +188,13 @@ async def test_a_list_whose_continue_token_expires_is_fetched_whole(control_plan
 
 
 @pytest.mark.parametrize(
-    ("status", "body"), [(410, None), (200, b'{"type": "ERROR", "object": {"code": 410}}\n'), (200, b"<html>\n")]
+    ("status", "body"),
+    [
+        (410, None),
+        (504, {"message": "Timeout: Too large resource version: 9, current: 2"}),
+        (200, b'{"type": "ERROR", "object": {"code": 410}}\n'),
+        (200, b"<html>\n"),
+    ],
 )
 @in_loop
 async def test_a_mirror_that_is_too_far_behind_tells_only_the_differences(control_plane, space, relay, status, body):

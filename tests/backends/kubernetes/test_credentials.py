@@ -12,6 +12,8 @@ import pytest
 from kubernetes_asyncio.config import incluster_config
 
 from corral.backends.kubernetes import credentials, plugins
+from corral.backends.kubernetes.kubeconfig import choose
+from corral.backends.kubernetes.routes import Route
 from corral.documents import dump
 from corral.model.errors import Refusal
 from tests.harness import alive, free_port
@@ -177,6 +179,15 @@ async def test_a_proxy_carries_the_calls(control_plane, space, write):
         call = await fault_of(link, f"the proxy 127.0.0.1:{port} cannot be reached")
         with closing(await asyncio.start_server(tunnel, "127.0.0.1", port)):
             assert (await call, asked) == ("tenant", [[b"CONNECT", b"localhost:1"]])
+
+
+@pytest.mark.parametrize(
+    ("host", "proxy"), [("lab.test", "http://127.0.0.1:3128"), ("192.0.2.7", None), ("127.0.0.1", None)]
+)
+def test_the_variables_name_a_proxy_as_they_do_for_kubectl(write, monkeypatch, host, proxy):
+    monkeypatch.setenv("https_proxy", "127.0.0.1:3128")
+    monkeypatch.setenv("no_proxy", "192.0.2.0/24")
+    assert Route.of(choose(str(write(cluster={"server": f"https://{host}"})), None, "/")).proxy == proxy
 
 
 @in_loop

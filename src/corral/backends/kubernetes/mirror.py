@@ -60,6 +60,8 @@ class Mirror:
                 self._version = ""
             except Unreachable as error:
                 pause = error.wait
+                if "Too large resource version" in str(error):  # the cluster was restored from a backup
+                    self._version = ""
             except Rejected as error:
                 self._version, self.denied = "", error
                 self.settled.set()
