@@ -13,7 +13,6 @@ from urllib.parse import quote
 
 import aiohttp
 
-from corral import __version__
 from corral.backends.kubernetes.credentials import TURNED_DOWN, Credentials
 from corral.backends.kubernetes.failures import BROKEN, STRANGER, Lost, describe, raise_for_status
 from corral.backends.kubernetes.failures import Rejected as Rejected
@@ -65,7 +64,7 @@ class Connection:
         sslproto.SSLProtocol.max_size = TLS_BUFFER
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=self._wires.make),
-            headers={"User-Agent": f"corral/{__version__}", "Accept": "application/json, */*"},
+            headers={"User-Agent": "corral", "Accept": "application/json, */*"},
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIME),
             cookie_jar=aiohttp.DummyCookieJar(),
             raise_for_status=raise_for_status,
