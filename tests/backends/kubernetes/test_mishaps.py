@@ -1,6 +1,5 @@
 """A whole server on a real control plane, whose nodes do what the test says."""
 
-
 import pytest
 
 from tests.harness import until

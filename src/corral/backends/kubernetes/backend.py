@@ -89,7 +89,9 @@ class KubernetesBackend:
     async def open(self, live: Sequence[Task], report: Callable[[TaskEvent], None]) -> set[TaskKey]:
         """A task without a note may have a pod. Its launch then finds that, and makes none."""
         self._hearer = report
-        place = f"namespace {self.connection.namespace} in {self._ground.settings.mode} mode"
+        place = (
+            f"namespace {self.connection.namespace} of {self.connection.server} in {self._ground.settings.mode} mode"
+        )
         self._notes.open({self.names.of_task(task.key) for task in live}, place)
         await self.connection.open()
         unlaunched = set()

@@ -121,7 +121,8 @@ class Blueprints:
                 raise Refusal("it states no command, and Corral cannot hold back the entry point of its image")
             return None
         waits = is_attended or gang.workspace is not None or (spec.gang and spec.task_count > 1)
-        if not (waits or task.keep):
+        has_shell = task.script is not None or bool(task.files)  # its end would cost its children their grace
+        if not (waits or task.keep or has_shell):
             return None
         keep = task.keep and replace(task.keep, seconds=self._hold(task.keep.seconds))
         patience = 2 * self._settings.start_timeout if waits else None

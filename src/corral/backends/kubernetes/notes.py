@@ -54,8 +54,8 @@ class Notes:
         before = record.read_text() if (record := self._folder / _PLACE).exists() else ""
         if tasks and before not in ("", place):
             raise Refusal(
-                f"Jobs are still under way in {before}, and corral.yaml now means {place}. "
-                "Change it back until they have ended."
+                f"Jobs are still under way in {before}, and the settings now mean {place}. "
+                f"Change them back until the jobs have ended. If only the cluster's address has changed, remove {record}"
             )
         if before != place:
             record.write_text(place)
