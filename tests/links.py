@@ -4,7 +4,7 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
-from corral.backends.kubernetes.connection import Connection
+from corral.backends.kubernetes.link.connection import Connection
 from corral.config.kubernetes import KubernetesSection
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from corral import formats
-from corral.backends.kubernetes.blueprints import Blueprints
 from corral.backends.kubernetes.names import Names
+from corral.backends.kubernetes.pods.blueprints import Blueprints
 from corral.backends.protocol import Bind, Workspace
 from corral.config.kubernetes import KubernetesSection
 from corral.model.belongings import Secret

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from corral import formats
-from corral.backends.kubernetes import amounts, names
+from corral.backends.kubernetes import names
+from corral.backends.kubernetes.capacity import amounts
 from corral.model.affinity import Match, Toleration
 from corral.model.errors import Refusal
 from corral.model.indices import parse_array

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, closing
 
 import pytest
 
-from corral.backends.kubernetes import connection as module
-from corral.backends.kubernetes import mirror as mirrors
-from corral.backends.kubernetes.connection import PODS, SECRETS, Rejected, Unreachable
-from corral.backends.kubernetes.mirror import Mirror
+from corral.backends.kubernetes.link import connection as module
+from corral.backends.kubernetes.link import mirror as mirrors
+from corral.backends.kubernetes.link.connection import PODS, SECRETS, Rejected, Unreachable
+from corral.backends.kubernetes.link.mirror import Mirror
 from tests.control_plane import rule
 from tests.links import connected, eventually, in_loop
 from tests.relay import Relay

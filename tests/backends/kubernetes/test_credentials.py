@@ -11,9 +11,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from kubernetes_asyncio.config import incluster_config
 
-from corral.backends.kubernetes import credentials, plugins
-from corral.backends.kubernetes.kubeconfig import choose
-from corral.backends.kubernetes.routes import Route
+from corral.backends.kubernetes.link import credentials, plugins
+from corral.backends.kubernetes.link.kubeconfig import choose
+from corral.backends.kubernetes.link.routes import Route
 from corral.documents import dump
 from corral.model.errors import Refusal
 from tests.harness import alive, free_port

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from corral.backends.kubernetes import porter_pods
 from corral.backends.kubernetes.names import Names
+from corral.backends.kubernetes.volumes import porter_pods
 from corral.config.kubernetes import KubernetesSection
 
 

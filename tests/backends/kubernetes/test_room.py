@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from corral.backends.kubernetes import amounts, machines, quotas
+from corral.backends.kubernetes.capacity import amounts, machines, quotas
 from corral.model.cluster import AMPLE
 from corral.model.resources import Resources
 from tests.control_plane import rule

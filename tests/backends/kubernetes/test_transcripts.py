@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from corral.backends.kubernetes import journal, readings, scribe, sieves
-from corral.backends.kubernetes.connection import Rejected, Unreachable
-from corral.backends.kubernetes.transcripts import Outlet, Transcript
+from corral.backends.kubernetes.link.connection import Rejected, Unreachable
+from corral.backends.kubernetes.output import journal, readings, scribe, sieves
+from corral.backends.kubernetes.output.transcripts import Outlet, Transcript
 from corral.backends.kubernetes.wrapper import Kept
 from corral.model.job import JobId, TaskKey
 from corral.storage.logs import LogFiles

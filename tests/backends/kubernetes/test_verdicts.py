@@ -1,7 +1,7 @@
 import pytest
 
-from corral.backends.kubernetes.notices import Notice
-from corral.backends.kubernetes.verdicts import look_at
+from corral.backends.kubernetes.tasks.notices import Notice
+from corral.backends.kubernetes.tasks.verdicts import look_at
 from corral.diagnosis import Case, examine
 from corral.model.spec import Role
 from tests.nodes import statuses

@@ -10,20 +10,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from corral.backends.kubernetes import channels, verdicts
-from corral.backends.kubernetes.blueprints import Blueprint, Blueprints
-from corral.backends.kubernetes.claims import Claims
-from corral.backends.kubernetes.connection import JOBS, PODS, Connection, Json
-from corral.backends.kubernetes.estate import Estate, kind_of
-from corral.backends.kubernetes.ground import Ground
-from corral.backends.kubernetes.musters import Muster
+from corral.backends.kubernetes.capacity.room import Room
+from corral.backends.kubernetes.inside import channels
+from corral.backends.kubernetes.link.connection import JOBS, PODS, Connection, Json
 from corral.backends.kubernetes.names import Names
-from corral.backends.kubernetes.notes import Note, Notes
-from corral.backends.kubernetes.room import Room
-from corral.backends.kubernetes.runs import Run
-from corral.backends.kubernetes.sightings import Seen, Sightings
-from corral.backends.kubernetes.stewards import Steward
-from corral.backends.kubernetes.transcripts import Outlet
+from corral.backends.kubernetes.output.transcripts import Outlet
+from corral.backends.kubernetes.pods.blueprints import Blueprint, Blueprints
+from corral.backends.kubernetes.tasks import verdicts
+from corral.backends.kubernetes.tasks.estate import Estate, kind_of
+from corral.backends.kubernetes.tasks.ground import Ground
+from corral.backends.kubernetes.tasks.musters import Muster
+from corral.backends.kubernetes.tasks.notes import Note, Notes
+from corral.backends.kubernetes.tasks.runs import Run
+from corral.backends.kubernetes.tasks.sightings import Seen, Sightings
+from corral.backends.kubernetes.tasks.stewards import Steward
+from corral.backends.kubernetes.volumes.claims import Claims
 from corral.backends.protocol import Console, GangLaunch, Hindrance, Pressure, TaskLaunch
 from corral.config.kubernetes import KubernetesSection
 from corral.model.access import Channel, Visit

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from corral.backends.checks import Check
-from corral.backends.kubernetes import connection as connections
-from corral.backends.kubernetes.connection import NODES, Connection, Json, Rejected, Unreachable
-from corral.backends.kubernetes.machines import slim_node
+from corral.backends.kubernetes.capacity.machines import slim_node
+from corral.backends.kubernetes.link import connection as connections
+from corral.backends.kubernetes.link.connection import NODES, Connection, Json, Rejected, Unreachable
 from corral.backends.kubernetes.rights import Right, rights
 from corral.config.kubernetes import KubernetesSection
 from corral.model.errors import Refusal, did_you_mean, quoted

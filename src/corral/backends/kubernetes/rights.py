@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from corral.backends.kubernetes.connection import CLAIMS, EVENTS, JOBS, NODES, PODS, QUOTAS, SECRETS, SERVICES
+from corral.backends.kubernetes.link.connection import CLAIMS, EVENTS, JOBS, NODES, PODS, QUOTAS, SECRETS, SERVICES
 
 _FOLLOW, _ENTER = ("list", "watch"), ("create", "get")
 _KEEP = ("create", "get", "list", "patch", "delete")

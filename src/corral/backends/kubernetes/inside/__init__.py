@@ -1,0 +1,1 @@
+"""Getting into a pod: programs, terminals, ports and code."""

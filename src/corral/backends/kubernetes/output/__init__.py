@@ -1,0 +1,1 @@
+"""From a pod's output to its task's log."""

@@ -1,0 +1,1 @@
+"""A launch as Kubernetes objects. It has no I/O."""

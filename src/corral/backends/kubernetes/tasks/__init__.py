@@ -1,0 +1,1 @@
+"""A task's life, from making its objects to removing them."""

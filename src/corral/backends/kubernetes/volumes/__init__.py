@@ -1,0 +1,1 @@
+"""Claims, and the pods through which their files are reached."""
