@@ -15,7 +15,7 @@ from tests.guest.debian import run
 from tests.harness import free_port, need, until
 
 HOST = "10.0.2.100"  # where the guest finds the ports that it may reach
-KERNEL_FLAGS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 mitigations=off no_timer_check"
+KERNEL_FLAGS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off no_timer_check"
 
 
 class Guest:
@@ -64,7 +64,7 @@ class Guest:
         self.out("systemctl stop ssh; systemctl reboot")  # so that only the next boot's sshd can answer
         self._link.terminate()
         self._link.wait()
-        until(self._is_linked, timeout=600)
+        self._wait_for_link()
 
     def save(self, folder):
         """Shut down, and keep the changes as an image that lies on top of the one that was booted."""
@@ -124,18 +124,24 @@ class Guest:
             "StrictHostKeyChecking": "no",
             "UserKnownHostsFile": "/dev/null",
             "LogLevel": "error",
-            "ConnectTimeout": 10,
+            "ConnectTimeout": 120,  # on a busy host, handshakes that are given up early only slow the next
             "Ciphers": "chacha20-poly1305@openssh.com",  # the quickest under emulation
-            "ServerAliveInterval": 30,
             "KexAlgorithms": "curve25519-sha256",
             "ControlPath": self.root / "link",
         }
         (self.root / "ssh_config").write_text("".join(f"{name} {value}\n" for name, value in settings.items()))
-        until(self._is_linked, timeout=600)
+        self._wait_for_link()
+
+    def _wait_for_link(self):
+        try:
+            until(self._is_linked, timeout=900)
+        except AssertionError:
+            console = (self.root / "console").read_text(errors="replace")[-3000:]
+            raise AssertionError(f"The guest did not come up. Its console ends with:\n{console}") from None
 
     def _is_linked(self):
         """All commands share one connection, since a handshake takes seconds."""
-        assert self._qemu.poll() is None, (self.root / "console").read_text(errors="replace")[-3000:]
+        assert self._qemu.poll() is None
         if self._link is None or self._link.poll() is not None:
             quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             self._link = subprocess.Popen([*self.ssh, "-M", "-N"], start_new_session=True, **quiet)
