@@ -26,6 +26,8 @@ KUBELET = {
     "clusterDomain": "cluster.local",
     "resolvConf": "",
     "runtimeRequestTimeout": "10m",
+    "cgroupsPerQOS": False,  # looking after them keeps an emulated processor busy. Containers still get their limits
+    "enforceNodeAllocatable": [],
 }
 
 
