@@ -37,9 +37,26 @@ def _has_unit() -> bool:
     """Then systemd must do it, or the server would miss its cgroup, and belong to the caller's session."""
     if system_folder().path != SYSTEM_FOLDER or not os.path.isdir("/run/systemd/system"):
         return False
-    return subprocess.run(["systemctl", "cat", UNIT], capture_output=True).returncode == 0
+    return _ask("systemctl", "cat", UNIT).returncode == 0
 
 
 def _systemctl(action: str) -> None:
-    if subprocess.run(["systemctl", action, UNIT]).returncode:
-        raise Refused(f"systemd could not {action} the server. See why with: journalctl -u {UNIT}")
+    done = _ask("systemctl", action, UNIT)
+    if done.returncode:
+        reason = (_last_words() if action == "start" else "") or done.stderr.strip()
+        raise Refused(f"systemd could not {action} the server.\n{reason}\nSee more with: journalctl -u {UNIT}")
+
+
+def _last_words() -> str:
+    """Of a server that has just exited by itself. systemd only says that it did."""
+    shown = _ask("systemctl", "show", "--property=Result,InvocationID", UNIT).stdout
+    facts = dict(line.partition("=")[::2] for line in shown.splitlines())
+    if facts.get("Result") != "exit-code":
+        return ""
+    _ask("journalctl", "--sync")
+    of_that_run = f"_SYSTEMD_INVOCATION_ID={facts.get('InvocationID')}"
+    return _ask("journalctl", "--quiet", "--output=cat", "--lines=10", of_that_run).stdout.strip()
+
+
+def _ask(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")

@@ -42,7 +42,7 @@ def _unit(path: str) -> dict[str, str]:
 def fault_of(path: str, process: str = "/proc/self") -> str | None:
     # systemd starts a service in the unit's own cgroup, which the kernel refuses while tasks have limits below it.
     if path.endswith(".service") and cgroups.of(process) == path and _unit(path).get("KillMode") in ("process", "none"):
-        return f"systemd could not restart the server while jobs run. Use a scope, or DelegateSubgroup={OWN}"
+        return f"a restart would fail while jobs run. The unit needs DelegateSubgroup={OWN}, and systemd 254 or newer"
     try:
         if "memory" not in Path(path, "cgroup.controllers").read_text().split():
             return "it lacks the memory controller"
