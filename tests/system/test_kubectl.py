@@ -122,6 +122,17 @@ def test_a_deployment_stays_its_owners_and_its_yaml_can_be_applied(site, name):
     assert [one.user for one in found(site, "deploy", name)] == [ada.name]
 
 
+def test_what_get_prints_is_unchanged_until_it_is_edited(site, name):
+    indexed = job(name, "sleep 600", {"completions": 2, "completionMode": "Indexed"}, annotations={"a": "b"})
+    made = [indexed, pod(f"{name}-p"), deployment(f"{name}-d", "sleep 600"), claim(name), secret(name), config(name)]
+    apply(site, *made)
+    printed = site.out("get", "-f", "-", "-o", "yaml", input=text(*made))
+    assert "completionMode: Indexed" in printed
+    assert site.out("apply", "--no-image", "-f", "-", input=printed).count(" unchanged\n") == len(made)
+    edited = printed.replace("sleep 600", "sleep 601")
+    assert site.refused("apply", "--no-image", "-f", "-", input=edited).count("immutable") == 2
+
+
 def test_a_change_of_suspend_alone_resumes_or_suspends_a_job(site, name):
     def act(suspend):
         manifest = text(secret(name, "plugh"), job(name, "sleep 600", {"suspend": suspend}))
@@ -312,6 +323,7 @@ def test_the_number_and_the_size_of_secrets_are_limited(site):
         (["get"], "Name a kind"),
         (["-n", "short"], "command is missing"),
         (["get", "podz"], 'Did you mean "pod'),
+        (["get", "events"], "corral describe pod"),
         (["get", "pods", "job/a"], "Write either"),
         (["get", "pods", "-n", "nope"], "no queue"),
         (["get", "pods", "-l", "a=b=c"], "not a selector"),

@@ -25,7 +25,7 @@ _ON_THE_NODE = {  # hindrances that are no failure to schedule
     **dict.fromkeys(("kubernetes", "container", "cluster"), ("Warning", "Failed")),
     "quota": ("Warning", "FailedCreate"),
 }
-_LEFT_OUT = ("AGE", "USER", "FREE GPUS")  # columns that other lines tell
+_LEFT_OUT = ("AGE", "USER", "FREE GPUS", *object_views.FILLERS)  # other lines tell them, or there is nothing to
 _TITLES = {"STORAGECLASS": "StorageClass", "GPU MODEL": "GPU Model"}
 
 
@@ -79,7 +79,7 @@ def describe(service: JobService, found: Found, why: replies.Why | None) -> Cell
         facts["Corral Job"] = f"{job.id}, {job.state}"
         if cause := service.diagnosis(job, job.verdict):
             facts["Diagnosis"] = f"{cause.message} {cause.advice}"
-        facts["Events"] = _events(job, why)
+        facts["Events"] = _events(job, why, any(node.is_quota for node in service.site.nodes))
     return {name: text for name, text in facts.items() if text}
 
 
@@ -98,8 +98,8 @@ def _pod(pod: TaskPod) -> dict[str, str | None]:
     (phase, status), task, kind = object_views.pod_state(pod), pod.task, workloads.kind_of(pod.job)
     result, init = task.result if task else None, pod.role.pod.init if pod.role.pod else ()
     return {
-        "Node": task.node if task else NONE,
-        "IP": task.placement.address if task else None,
+        "Node": pod.node or NONE,
+        "IP": pod.address,
         "Start Time": moment(task.started_at if task else None),
         "Status": phase,
         "Reason": None if status == phase else status,
@@ -132,15 +132,16 @@ def _section(name: str, facts: Mapping[str, str | None]) -> str:
     return "\n".join([f"{name}:", *(f"  {key + ':':<13}{text}" for key, text in facts.items() if text)])
 
 
-def _events(job: Job, why: replies.Why | None) -> str:
+def _events(job: Job, why: replies.Why | None, in_quota: bool) -> str:
+    reason, deed = ("Admitted", "handed to Kubernetes") if in_quota else ("Scheduled", "placed")
     now, events = time.time(), [("Normal", "Queued", job.submitted_at, f"Submitted to queue {job.queue}.")]
     for attempt in job.attempts[-5:]:
-        events.append(("Normal", "Scheduled", attempt.started_at, f"Attempt {attempt.number} was placed."))
+        events.append(("Normal", reason, attempt.started_at, f"Attempt {attempt.number} was {deed}."))
         if attempt.ended_at and (outcome := attempt.outcome):
             ending = "was preempted" if outcome.state == "pending" else f"has {outcome.state}"
             ending = "did not come up" if outcome.exit.cause is Cause.STALLED else ending
-            level, reason = ("Normal", "Completed") if outcome.state == "succeeded" else ("Warning", "Ended")
-            events.append((level, reason, attempt.ended_at, f"Attempt {attempt.number} {ending}."))
+            level, end = ("Normal", "Completed") if outcome.state == "succeeded" else ("Warning", "Ended")
+            events.append((level, end, attempt.ended_at, f"Attempt {attempt.number} {ending}."))
     if why and why.reason.code == job.state:  # it has its place
         events += [("Normal", "Starting", now, why.reason.message)] * (job.state == "starting")
     elif why and why.reason.code in _ON_THE_NODE:

@@ -5,6 +5,9 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from corral import formats
+from corral.formats.kubernetes.content import JOB, SEAL, USER
+from corral.formats.kubernetes.workloads import INDEX
 from corral.model import kinds, workloads
 from corral.model.cluster import Node
 from corral.model.job import Cause, Job, State
@@ -17,7 +20,10 @@ from corral.model.workloads import TaskPod
 from corral.service.cluster import NodeUse
 from corral.service.inventory import Found
 
-NONE = "<none>"
+NONE, UNKNOWN = "<none>", "<unknown>"
+_OF_A_KUBELET = ("INTERNAL-IP", "EXTERNAL-IP", "OS-IMAGE", "KERNEL-VERSION", "CONTAINER-RUNTIME")
+# Corral has nothing to say in these. They keep the other columns where a script for kubectl looks for them.
+FILLERS = ("VOLUMEATTRIBUTESCLASS", "VOLUMEMODE", "VERSION", *_OF_A_KUBELET)
 _FAILURES = {Cause.OUT_OF_MEMORY: "OOMKilled", Cause.IMAGE_PULL: "ErrImagePull", Cause.NOT_STARTED: "StartError"}
 _FAILURES |= {Cause.TIME_LIMIT: "DeadlineExceeded", Cause.DISK_LIMIT: "Evicted", Cause.LOST: "ContainerStatusUnknown"}
 _HINDERED = dict.fromkeys(("quota", "unschedulable", "cluster"), "Pending") | {"init": "PodInitializing"}
@@ -96,22 +102,21 @@ def created_at(found: Found) -> float | None:
 
 
 def columns(found: Found, now: float) -> tuple[Cells, Cells]:
-    """The usual ones, and those that -o wide adds."""
+    """The usual ones, and those that -o wide adds: kubectl's, and then Corral's own."""
     thing, made = found.thing, created_at(found)
-    old = {"AGE": age(now - made) if made else "<unknown>"}
+    old = {"AGE": age(now - made) if made else UNKNOWN}
     whose = {"USER": found.user or NONE} | ({"JOB": str(found.job.id)} if found.job else {})
     if isinstance(thing, TaskPod):
-        status, task = pod_state(thing)[1], thing.task
+        status = pod_state(thing)[1]
         usual = {"READY": f"{int(status == 'Running')}/1", "STATUS": status, "RESTARTS": str(restarts(thing))}
-        return usual | old, {
-            "IP": task.placement.address if task else NONE,
-            "NODE": task.node if task else NONE,
-        } | whose
+        place = {"IP": thing.address or NONE, "NODE": thing.node or NONE}
+        return usual | old, place | dict.fromkeys(("NOMINATED NODE", "READINESS GATES"), NONE) | whose
     if isinstance(thing, Job):
         roles, count = thing.spec.roles, counts(thing)
         wide = {
             "CONTAINERS": ",".join(workloads.containers_of(role)[0] for role in roles),
             "IMAGES": ",".join(role.image or NONE for role in roles),
+            "SELECTOR": ",".join(f"{key}={value}" for key, value in _selector(thing).items()) or NONE,
         }
         if found.kind == DEPLOYMENT:
             usual = {"READY": f"{count['ready']}/{count['wanted']}", "UP-TO-DATE": str(count["active"])}
@@ -120,25 +125,33 @@ def columns(found: Found, now: float) -> tuple[Cells, Cells]:
         took = age((thing.ended_at or now) - (thing.started_at or thing.submitted_at))
         return usual | {"DURATION": took} | old, wide | whose
     if isinstance(thing, Stored):
+        last, mode = {"VOLUMEATTRIBUTESCLASS": "<unset>"} | old, {"VOLUMEMODE": "Filesystem"}
         if state := found.state:
             usual = {"STATUS": state.phase, "VOLUME": state.volume or NONE, "CAPACITY": state.capacity or NONE}
             usual["ACCESS MODES"] = ",".join(_MODES.get(mode, mode) for mode in state.access_modes) or NONE
             names = {"CLUSTER NAME": state.name, "CORRAL VOLUME": thing.volume or NONE}
-            return usual | {"STORAGECLASS": state.storage_class or NONE} | old, names | whose
+            return usual | {"STORAGECLASS": state.storage_class or NONE} | last, mode | names | whose
         if claim := thing.claim:
             usual = {"STATUS": "Bound", "VOLUME": thing.volume or ""}
             usual["CAPACITY"] = format_size(claim.size) if claim.size else NONE
             usual["ACCESS MODES"] = ",".join(_MODES.get(mode, mode) for mode in claim.access_modes) or NONE
-            return usual | {"STORAGECLASS": claim.storage_class or NONE} | old, whose
+            return usual | {"STORAGECLASS": claim.storage_class or NONE} | last, mode | whose
         typed = {"TYPE": thing.type or "Opaque"} if thing.kind == SECRET else {}
         return typed | {"DATA": str(len(thing.sizes))} | old, whose
     if isinstance(thing, NodeUse):
         node = thing.node
         status = "NotReady" if node.is_down else "Ready" + ",SchedulingDisabled" * (node.drained or not node.takes_jobs)
         gpus = "no limit" if node.limits.gpus is None else f"{max(0, thing.free.gpus)}/{node.capacity.gpus}"
-        wide = {"FREE GPUS": gpus, "GPU MODEL": node.gpu_model or NONE}
-        return {"STATUS": status, "ROLES": NONE} | old, wide
+        wide = dict.fromkeys(_OF_A_KUBELET, UNKNOWN) | {"FREE GPUS": gpus, "GPU MODEL": node.gpu_model or NONE}
+        return {"STATUS": status, "ROLES": NONE} | old | {"VERSION": UNKNOWN}, wide
     return {"STATUS": "Active"} | old, {"RUNNING": str(thing.running), "WAITING": str(thing.waiting)}
+
+
+def _selector(job: Job) -> Cells:
+    """What `get pods -l` finds its pods by."""
+    if workloads.kind_of(job) == DEPLOYMENT:
+        return workloads.pod_labels(job, job.spec.roles[0])
+    return {"batch.kubernetes.io/job-name": workloads.plain_name(job)}
 
 
 def amounts(resources: Resources) -> Cells:
@@ -158,10 +171,21 @@ def node_amounts(node: Node, resources: Resources) -> Cells:
 
 
 def manifest(found: Found) -> dict[str, object]:
+    """It is rebuilt from what runs, and so differs from the file. Its seal tells `apply` that it means the same."""
+    notes = _stated({USER: found.user, JOB: found.job and str(found.job.id)})
+    written = _manifest(found, notes)
+    applied = found.thing.identity if isinstance(found.thing, Stored) else found.job and found.job.spec.identity
+    if applied and applied.kind == found.kind:
+        reading = formats.read_jobs(json.dumps(written))
+        for copy in filter(None, (*(one.identity for one in reading.jobs), *(one.identity for one in reading.stored))):
+            return _manifest(found, notes | {SEAL: applied.seal_for(copy)})
+    return written
+
+
+def _manifest(found: Found, notes: Mapping[str, object]) -> dict[str, object]:
     thing = found.thing
     metadata: dict[str, object] = {"name": found.name, "namespace": found.queue, "labels": dict(found.labels)}
-    notes = {"corral/user": found.user, "corral/job": found.job and str(found.job.id)}
-    metadata |= {"creationTimestamp": moment(created_at(found)), "annotations": _stated(notes)}
+    metadata |= {"creationTimestamp": moment(created_at(found)), "annotations": notes}
     head = {"apiVersion": kinds.api_version(found.kind), "kind": found.kind, "metadata": _stated(metadata)}
     if isinstance(thing, TaskPod):
         return head | _pod(thing)
@@ -203,10 +227,10 @@ def _pod(pod: TaskPod) -> dict[str, object]:
         "restartCount": restarts(pod),
         "state": state,
     }
-    placed = {"podIP": task.placement.address, "startTime": moment(task.placed_at)} if task else {}
-    conditions = [{"type": "PodScheduled", "status": str(bool(task))}, {"type": "Ready", "status": str(ready)}]
+    placed = _stated({"podIP": pod.address, "startTime": task and moment(task.placed_at)})
+    conditions = [{"type": "PodScheduled", "status": str(bool(pod.node))}, {"type": "Ready", "status": str(ready)}]
     return {
-        "spec": _template(pod.job, pod.role.name)["spec"] | _stated({"nodeName": task and task.node}),
+        "spec": _template(pod.job, pod.role.name)["spec"] | _stated({"nodeName": pod.node}),
         "status": {"phase": phase, "conditions": conditions, **placed, "containerStatuses": [container]},
     }
 
@@ -226,12 +250,16 @@ def _job(job: Job) -> dict[str, object]:
     stated = {key: int(value) for key, value in limits.items() if value is not None}
     stated |= {} if spec.listed_for is None else {"ttlSecondsAfterFinished": int(spec.listed_for)}
     sizes = {"completions": count["wanted"], "parallelism": spec.max_running or count["wanted"]}
-    state = job_state(job)
+    role, state = spec.roles[0], job_state(job)
+    if spec.identity and role.min_succeeded:  # a work queue
+        del sizes["completions"]
+    indexed = role.pod and INDEX in role.pod.main.variables
+    modes = _stated({"completionMode": indexed and "Indexed", "suspend": state == "Suspended"})
     status = {name: count[name] for name in ("active", "ready", "succeeded", "failed")}
     status["startTime"] = moment(job.started_at)
     status["completionTime"] = moment(job.ended_at) if state == "Complete" else None
     status["conditions"] = [{"type": state, "status": "True"}] * (state in ("Complete", "Failed", "Suspended"))
-    return {"spec": {**sizes, **stated, "template": _template(job)}, "status": _stated(status)}
+    return {"spec": {**sizes, **modes, **stated, "template": _template(job)}, "status": _stated(status)}
 
 
 def _stored(stored: Stored, values: Mapping[str, str], state: ClaimState | None) -> dict[str, object]:

@@ -16,6 +16,11 @@ _SPELLINGS = _SHORT | {kind.lower() + end: kind for kind in (*WORKLOADS, *STORED
 _WORD = r"[A-Za-z0-9][\w./-]*"
 _TERM = re.compile(rf"(!\s*)?({_WORD})(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?", re.ASCII)
 MAX_TARGETS = 1000
+_ELSEWHERE = {
+    **dict.fromkeys(("ev", "event", "events"), "For a pod's events, use: corral describe pod NAME"),
+    **dict.fromkeys(("quota", "resourcequota", "resourcequotas"), "For limits, see corral node and corral queue."),
+    **dict.fromkeys(("svc", "service", "services"), "Reach a pod's port with: corral port-forward POD PORT"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +79,8 @@ def _kinds(word: str) -> Sequence[str]:
         return WORKLOADS
     if kind := kind_named(word):
         return (kind,)
+    if instead := _ELSEWHERE.get(word.lower()):
+        raise Refusal(f"Corral has no kind {quoted(word)}. {instead}")
     known = "pods, jobs, deployments, pvc, secrets, configmaps, nodes, namespaces and all"
     raise Refusal(f"Corral has no kind {quoted(word)}.{did_you_mean(word, _SPELLINGS)} It has {known}.")
 

@@ -1,5 +1,6 @@
 """What a task is made of, where its file describes it as a pod: containers, their variables and their folders."""
 
+import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -99,6 +100,13 @@ class Identity:
     generate_name: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     digest: str = ""  # of its content, whatever its spelling
+    seal: str = ""  # what `get` wrote on it, by which a copy that nobody has edited is known
+
+    def seal_for(self, copy: "Identity") -> str:
+        return hashlib.sha256(f"{self.digest} {copy.digest}".encode()).hexdigest()[:16]
+
+    def is_repeated_by(self, other: "Identity") -> bool:
+        return other.digest == self.digest or other.seal == self.seal_for(other)
 
 
 @dataclass(frozen=True, slots=True)

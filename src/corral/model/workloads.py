@@ -19,6 +19,18 @@ class TaskPod:
     index: int
     task: Task | None  # None: it waits for a place
     hindrance: tuple[str, str] | None = None  # why it has its place and has not started: a code, and a few words
+    in_cluster: bool = False
+    in_quota: bool = False  # its place is a namespace's quota, and Kubernetes picks the node
+
+    @property
+    def node(self) -> str | None:
+        return None if self.task is None else self.task.host if self.in_quota else self.task.node
+
+    @property
+    def address(self) -> str | None:
+        """Where others reach it. In a cluster only a task with peers has such a name."""
+        alone = self.in_cluster and self.job.spec.task_count == 1
+        return self.task.placement.address if self.task and not alone else None
 
     @property
     def label(self) -> str:

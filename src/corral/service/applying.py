@@ -195,7 +195,7 @@ class Applying:
             if self.create:
                 raise Conflict(f"it already exists. Give it another name, or first: {again}")
             lapsed = kind == DEPLOYMENT and (job.state.final or job.stop_requested)
-            if job.spec.identity.digest == identity.digest and not lapsed:
+            if job.spec.identity.is_repeated_by(identity) and not lapsed:
                 if job.user != caller.name:
                     plan.warnings.append(f"{_title(identity)} belongs to {job.user}, and runs as theirs.")
                 return Step(identity, UNCHANGED, job.id.number)
@@ -245,7 +245,7 @@ class Applying:
                 plan.warnings.append(
                     f"{_title(identity)} belongs to {before.user}, who can {power}. For your own, use another name."
                 )
-            if before.identity.digest == identity.digest:
+            if before.identity.is_repeated_by(identity):
                 return UNCHANGED
             must_have_made(self.caller, before, "change it")
             stored = replace(before, identity=identity)

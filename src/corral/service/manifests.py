@@ -11,6 +11,7 @@ from corral.model.job import Job, JobId
 from corral.model.kinds import NAMESPACE, NODE, POD, Target
 from corral.model.objects import Stored
 from corral.model.volumes import ClaimState
+from corral.model.workloads import TaskPod
 from corral.service.admission import Submission
 from corral.service.applying import Applying, Step, must_have_made, read_manifests
 from corral.service.callers import Caller
@@ -23,6 +24,8 @@ from corral.service.volume_use import VolumeService
 from corral.store import listed, objects
 
 PATIENCE = 45.0  # seconds that the deletion of a claim waits for the jobs that were deleted with it
+
+_NOT_LISTED = "Corral knows only what was applied through it. For what else the namespace has, use kubectl."
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,13 @@ class ManifestService:
         findings = await self._find(caller, query, await self._targets(query), values)
         if cluster := self.volumes.volumes.cluster:
             await self._add_states(cluster, findings, values)
+        if section := self.jobs.site.settings.kubernetes:
+            findings.objects[:] = (
+                replace(one, thing=replace(one.thing, in_cluster=True, in_quota=section.is_tenant))
+                if isinstance(one.thing, TaskPod)
+                else one
+                for one in findings.objects
+            )
         return findings
 
     async def _add_states(self, cluster: ClusterVolumes, findings: Findings, with_events: bool) -> None:
@@ -121,6 +131,9 @@ class ManifestService:
                 findings.objects += map(inventory.with_values, found) if values else found
 
         await asyncio.to_thread(look)
+        section, missed = self.jobs.site.settings.kubernetes, findings.refusals or not findings.objects
+        if section and section.is_tenant and missed and not query.ignore_missing:
+            findings.warnings += [_NOT_LISTED] * any(one.kind in kinds.STORED for one in targets)
         if inventory.cut_short:
             findings.warnings.append(f"Only the newest {MAX_LISTED:,} are looked at. For all jobs: corral ls --all")
         if gone := await asyncio.to_thread(self.jobs.reader.applied_among, inventory.expired):

@@ -29,7 +29,7 @@ def same_work(one: JobSpec, other: JobSpec) -> bool:
     """Of two jobs as their files have them, whether suspended or not."""
 
     def work(spec: JobSpec) -> JobSpec:
-        identity = spec.identity and replace(spec.identity, namespace=None, digest="")
+        identity = spec.identity and replace(spec.identity, namespace=None, digest="", seal="")
         return replace(spec, start_held=False, queue=None, identity=identity)
 
     return work(one) == work(other)

@@ -61,6 +61,8 @@ class Site:
     def node(self, name: str) -> Node:
         hosts = self.scheduler.books.nodes.by_name
         if name not in hosts:
+            if quota := next((node.name for node in self.nodes if node.is_quota), None):
+                raise NotFound(f"Corral has only a namespace of this cluster, so its one node is that quota: {quota}.")
             raise NotFound(f"There is no node {quoted(name)}.{did_you_mean(name, hosts)}")
         return hosts[name].node
 

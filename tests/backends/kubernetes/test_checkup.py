@@ -53,6 +53,11 @@ def test_it_names_each_missing_right_with_its_cost(control_plane, examine):
     assert ("mode: tenant" in found["rights"][-1], "pods/log" in str(found), "nodes" in found) == (True, False, False)
 
 
+def test_a_tenants_mistyped_namespace_is_one_finding(control_plane, examine):
+    code, found = examine(control_plane.namespace(tenant=True).kubeconfig, mode="tenant", namespace="typo")
+    assert (code, ["kubernetes.namespace" in one for one in found["rights"]]) == (1, [True])
+
+
 def test_it_says_why_the_cluster_cannot_be_used(control_plane, examine, tmp_path):
     expired = control_plane.write_kubeconfig("expired", "expired")
     (tmp_path / "away").write_text(expired.read_text().replace(control_plane.url, f"https://127.0.0.1:{free_port()}"))

@@ -5,8 +5,9 @@ from fastapi import Response
 from corral.api.gate import Calling
 from corral.api.openpai.context import Routes, Serving
 from corral.api.openpai.errors import answer
+from corral.model.cluster import Node
 from corral.model.quantities import MIB
-from corral.model.resources import NOTHING, Resources
+from corral.model.resources import NOTHING, Quota, Resources
 from corral.model.spec import DEFAULT_STORAGE
 from corral.model.volumes import Volume
 from corral.service.cluster import QueueUse
@@ -35,6 +36,8 @@ async def sku_types(services: Serving, name: str) -> Response:
 def _virtual_cluster(services: Services, use: QueueUse) -> dict[str, object]:
     nodes = [node for node in services.cluster.site.nodes if node.takes_jobs]
     whole, queue = sum((node.capacity for node in nodes), NOTHING), use.queue
+    if quota := next((node for node in nodes if node.is_quota), None):
+        whole = _within(quota, queue.max, use.used)
     most, guaranteed = whole.least(queue.max.ceiling), Resources(*(amount or 0 for amount in queue.guarantee))
 
     def percent(part: Resources) -> float:
@@ -54,6 +57,13 @@ def _virtual_cluster(services: Services, use: QueueUse) -> dict[str, object]:
         "nodeList": [node.name for node in nodes],
         "status": "RUNNING" if not queue.closed else "DRAINING" if use.running + use.waiting else "STOPPED",
     }
+
+
+def _within(quota: Node, most: Quota, used: Resources) -> Resources:
+    """OpenPAI has no word for "no limit". The real nodes stand for it, or else the queue's maximum or its use."""
+    real = sum((node.capacity for node in quota.members), NOTHING)
+    choices = zip(quota.limits, real, most, used, strict=False)
+    return Resources(*(size or cap or use if limit is None else limit for limit, size, cap, use in choices))
 
 
 def _amounts(resources: Resources) -> dict[str, int]:

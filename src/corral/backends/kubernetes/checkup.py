@@ -50,6 +50,10 @@ class _Checkup:
     async def _checks(self) -> AsyncIterator[Check]:
         yield await self._version()
         yield await self._account()
+        if not await self._may_anything():
+            advice = "Check its spelling in kubernetes.namespace, or ask its admin to add you."
+            yield Check("rights", "failed", f"It has no rights in the namespace {self._connection.namespace}.", advice)
+            return
         lacks = [one for one in await asyncio.gather(*map(self._lack, rights(self._settings.is_tenant))) if one]
         for check in lacks or [Check("rights", "ok", f"It has all that {self._settings.mode} mode uses.")]:
             yield check
@@ -82,6 +86,12 @@ class _Checkup:
                 advice = "Create it, or set kubernetes.namespace."
                 return Check("account", "failed", f"There is no namespace {namespace}.", advice)
         return Check("account", "ok", f"{who}, in the namespace {namespace}.")
+
+    async def _may_anything(self) -> bool:
+        for right in rights(self._settings.is_tenant):
+            if not right.everywhere and any(await asyncio.gather(*(self._may(right, verb) for verb in right.verbs))):
+                return True
+        return False
 
     async def _lack(self, right: Right) -> Check | None:
         answers = await asyncio.gather(*(self._may(right, verb) for verb in right.verbs))

@@ -9,6 +9,7 @@ from corral.formats.kubernetes.pods import default_pull_policy
 from corral.formats.kubernetes.workloads import BACKOFF_LIMIT
 from corral.model.pods import Bundle
 
+USER, JOB, SEAL = "corral/user", "corral/job", "corral/seal"  # annotations that `corral get` adds
 _JOB_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 # The first holds the whole object once more, with a Secret's values.
 _ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision")
@@ -23,7 +24,9 @@ def drop_additions(manifest: Part) -> None:
     """Take out what a cluster adds. It appends to lists, so the items that stay keep their places."""
     spec, metadata = manifest.part("spec"), manifest.part("metadata")
     template = spec.part("template") if "template" in spec else manifest
-    _drop(metadata.part("annotations"), *_ANNOTATIONS)
+    if USER in metadata.part("annotations"):
+        _drop(spec, "volumeName")
+    _drop(metadata.part("annotations"), *_ANNOTATIONS, USER, JOB, SEAL)
     labels = template.part("metadata", "labels")
     if manifest.text("kind") == "Job" and any(key.endswith("controller-uid") for key in labels.values):
         # A Job without labels is given those of its template.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from corral.documents import Null, Path, Report
-from corral.formats.kubernetes.content import digest, drop_additions
+from corral.formats.kubernetes.content import SEAL, digest, drop_additions
 from corral.formats.kubernetes.parts import Part
 from corral.formats.kubernetes.schema import KINDS
 from corral.formats.kubernetes.shapes import tidy
@@ -50,8 +50,9 @@ def read_manifests(reports: Sequence[Report]) -> list[JobSpec | Claim | Bundle]:
                 skipped.append((report, (*path, "kind")))
             elif kind:
                 manifest = Part(report, path, tidy(report, path, KINDS[kind][1]))
+                seal = manifest.part("metadata", "annotations").text(SEAL)
                 drop_additions(manifest)
-                identity = _identity(manifest, kind)
+                identity = replace(_identity(manifest, kind), seal=seal)
                 _check_once(manifest, identity, lines)
                 objects.append(_read(manifest, identity))
     for report, path in skipped:

@@ -12,7 +12,7 @@ from corral.model.pods import Giver, Source, Variable
 from corral.model.spec import MAX_RETRIES, MAX_TASKS, JobSpec
 
 BACKOFF_LIMIT = 6
-_INDEX = Variable(
+INDEX = Variable(
     "JOB_COMPLETION_INDEX", Source(Giver.TASK, key="metadata.annotations['batch.kubernetes.io/job-completion-index']")
 )
 # What Corral does anyway.
@@ -39,7 +39,7 @@ def read_bare_pod(manifest: Part) -> JobSpec:
 def read_job(manifest: Part) -> JobSpec:
     spec = manifest.part("spec")
     indexed, pod = "completionMode" in spec, spec.part("template", "spec")
-    job = read_pod(spec.part("template"), (_INDEX,) if indexed else ())
+    job = read_pod(spec.part("template"), (INDEX,) if indexed else ())
     _warn_of_input(pod)
     if "restartPolicy" not in pod and pod.values and not _is_misplaced(spec, "restartPolicy"):
         pod.error("restartPolicy", "A Job's pod needs restartPolicy: Never or OnFailure, beside its containers.")
