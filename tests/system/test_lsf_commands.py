@@ -44,7 +44,7 @@ def test_bsub_asks_a_terminal_for_the_script(lsf):
 
 @pytest.mark.parametrize("words", ["-q nowhere true", "-W soon true", "-Zz true", "-n", "", "\N{EN DASH}n 4 true"])
 def test_a_refused_job_is_not_submitted(lsf, words):
-    assert lsf.refused(f"bsub {words}").endswith(" Job not submitted.")
+    assert lsf.refused(f"bsub {words}").endswith("Job not submitted.")
 
 
 @pytest.mark.parametrize(

@@ -205,7 +205,7 @@ def _warnings(spec: JobSpec, caller: Caller) -> Iterator[str]:
     if spec.debug and not spec.debug_hold:
         yield f"Queue {spec.queue} allows no debug hold, so the job will not be kept if it fails."
     if spec.deadline and (span := deadlines.span(spec)) and span < spec.deadline:
-        yield f"It ends before its deadline: its time limit of {format_duration(span)} counts over all its restarts."
+        yield f"It ends after {format_duration(span)}, since its time limit counts over all its restarts."
     if spec.debug and all(role.renews for role in spec.roles):
         yield "A task that renews is never kept for debugging. To look inside while it runs: corral exec -it"
     if JobId.parse(spec.name or ""):

@@ -82,6 +82,9 @@ def test_a_user_without_an_account_runs_in_the_queues_image(site):
     assert "--upload ." in done.stderr
     assert "corral queue set bare --image" in guest.refused("submit", "--queue", "bare", "--", "true")
     assert "needs an image" in guest.refused("submit", "--no-image", "--", "true")
+    refused = subprocess.run([f"{BIN}/bsub", "-q", "bare", "true"], env=site.env, text=True, capture_output=True)
+    assert refused.stderr.endswith("--image IMAGE\nJob not submitted.\n")
+    assert "corral: The image cannot be pulled: " in site.run("run", "--image", "missing", "--", "true").stderr
 
 
 def test_an_lsf_script_reads_its_input_and_launches_on_its_host(site):

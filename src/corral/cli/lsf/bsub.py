@@ -34,7 +34,8 @@ def bsub(words: list[str]) -> int:
     except Refused as refusal:
         in_kilobytes = "Gi of memory" in str(refusal) or "Ti of memory" in str(refusal)
         hint = _UNIT_HINT * (in_kilobytes and "LSF_ENVDIR" not in os.environ)
-        raise Refused(f"{refusal}{hint} Job not submitted.") from None
+        gap = " " if f"{refusal}{hint}".endswith((".", "?")) else "\n"  # it may end in a command to copy
+        raise Refused(f"{refusal}{hint}{gap}Job not submitted.") from None
     if (job := submitted.job) is None:
         raise CorralError("The server asks for the script again. Job not submitted.")
     if submitted.interactive or submitted.terminal:

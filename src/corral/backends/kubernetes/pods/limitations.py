@@ -42,7 +42,7 @@ def shortfalls(spec: JobSpec, settings: KubernetesSection) -> Iterator[str]:
 def _faults(spec: JobSpec, role: Role) -> Iterator[str]:
     if not role.image:
         yield (
-            "This site runs jobs on Kubernetes, so the job needs an image. Name one with --image, "
+            "This site runs jobs on Kubernetes, so the job needs an image. Name one with corral submit --image, "
             f"or have an admin give the queue one: corral queue set {spec.queue or 'QUEUE'} --image IMAGE"
         )
     if role.mounts:

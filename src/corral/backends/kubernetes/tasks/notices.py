@@ -10,6 +10,7 @@ PULLING = "pulling"
 ROUTINE = ("Scheduled", "Created", "Started", "Killing", "SuccessfulCreate", "SuccessfulDelete", "Completed")
 _PASSING = re.compile(r"status unknown for quota|serviceaccount \S+ not found|failed calling webhook|try again")
 _LASTING = re.compile(r"forbidden|denied|is invalid")
+_NO_NEWS = re.compile(r"(?<=\.) (?:no new claims to deallocate, )?preemption: .*")  # why it evicts nobody
 _ABOUT = re.compile(r'^(?:Error creating: )?(?:[\w.]+ "[^"]*" is forbidden: )?')
 
 
@@ -39,7 +40,8 @@ class Notice:
         if self.reason == "Pulling":
             return Hindrance(PULLING, "pulling its image", f"Kubernetes says: {self._gist}")
         if self.reason == "FailedScheduling":
-            return Hindrance("unschedulable", "Kubernetes has no node for it", f"Kubernetes says: {self._gist}")
+            why = _NO_NEWS.sub("", self._gist)
+            return Hindrance("unschedulable", "Kubernetes has no node for it", f"Kubernetes says: {why}")
         return Hindrance("kubernetes", self.reason, f"Kubernetes says: {self._gist}") if self.warns else None
 
     @property

@@ -146,7 +146,7 @@ class Steward:
             cut_short = exit.detail if exit.at < self._keeping.until - SKEW else ""
             self.say(f"The debug hold has ended{f': {cut_short}' * bool(cut_short)}.")
         elif exit.cause in (Cause.NOT_STARTED, Cause.IMAGE_PULL, Cause.STALLED):
-            self.say(exit.detail)
+            self.say("The image cannot be pulled: " * (exit.cause is Cause.IMAGE_PULL) + exit.detail)
         self.close()
         on_time = self.is_held and abs(exit.at - self._keeping.until) < SKEW
         return replace(exit, at=max(exit.at, self._keeping.until)) if on_time else exit

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from corral.backends.kubernetes.link.connection import Json
+from corral.backends.kubernetes.tasks.notices import Notice
 from corral.backends.kubernetes.wrapper import GaveUp, read_word
 from corral.backends.protocol import Hindrance
 from corral.model.job import EVICTED, NODE_LOST, Cause, Exit
@@ -128,7 +129,7 @@ def _start_error(message: str) -> tuple[int | None, str]:
 def _waiting(pod: Json, states: dict[str, Json], now: float) -> tuple[Exit | None, Hindrance | None, Exit | None]:
     if unplaced := _condition(pod, "PodScheduled", "False"):
         why = unplaced.get("message") or unplaced.get("reason", "")
-        return None, Hindrance("unschedulable", "Kubernetes has no node for it", f"Kubernetes says: {why}"), None
+        return None, Notice("FailedScheduling", why).hindrance, None
     for position, (name, state) in enumerate(states.items(), 1):
         reason, message = (state.get("waiting", {}).get(part, "") for part in ("reason", "message"))
         whose = f"init container {name}: " * (position < len(states))
