@@ -19,3 +19,13 @@ def test_the_stalls_in_a_row_are_remembered_the_latest_first():
     for gang in (True, False):
         assert after(gang, *ends) == ({"d"}, {"c"})
         assert after(gang, *ends[:2]) == ()
+
+
+def test_the_pause_after_a_stall_grows_only_with_the_stalls_in_a_row():
+    job, pauses = lifecycle.submitted(1, JobSpec((Role(),), gang=False), "ada", 0, ()), []
+    for cause in (Cause.PREEMPTED, Cause.PREEMPTED, Cause.STALLED, Cause.STALLED):
+        job, _ = lifecycle.apply(job, Placed(0, (("main", 0, Placement("a", "a", 1)),)))
+        job, _ = lifecycle.apply(job, TaskEnded(job.tasks[0].key, Exit(0, cause)))
+        pauses.append(job.retry_at)
+        job, _ = lifecycle.apply(job, PauseEnded(0))
+    assert pauses == [None, None, 2, 6]

@@ -252,7 +252,7 @@ def _restart(job: Job, task: Task, exit: Exit) -> Job:
         return _with_task(job, replace(task, restarts=True, rests_until=exit.at + rest if rest else None))
     job = _with_task(job, replace(task, restarts=True))
     if (stalled := exit.cause is Cause.STALLED) or completion.is_excused(job.spec, task, exit):
-        pause = completion.pause_after_fault(task.key.run if stalled else task.excused)
+        pause = completion.pause_after_fault(len(task.stalled_on) if stalled else task.excused)
         return replace(job, retry_at=max(exit.at + pause, job.retry_at or 0))
     return job if exit.cause is Cause.PREEMPTED else _pause(job, task.failures + 1, task.placed_at, exit.at)
 

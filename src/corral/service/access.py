@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from corral.backends.protocol import Backend, Console
 from corral.model.access import Channel, Chunk, Visit, Window
 from corral.model.errors import Conflict, NotFound, Refusal, quoted
-from corral.model.job import Job, State, Task, TaskKey
+from corral.model.job import Cause, Job, State, Task, TaskKey
 from corral.model.spec import parse_variable_name
 from corral.service.callers import Caller
 from corral.service.control import Control
@@ -78,7 +78,8 @@ class AccessService:
 
 
 def _has_begun(job: Job) -> bool:
-    return any(task.started_at or task.exit for task in job.tasks)
+    """A task that ends without having run is followed by another, or by the end of the job."""
+    return any(task.started_at and not (task.exit and task.exit.cause is Cause.STALLED) for task in job.tasks)
 
 
 def _chosen(job: Job, name: str | None) -> Task:

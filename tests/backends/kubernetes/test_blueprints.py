@@ -3,12 +3,16 @@ import os
 import random
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from corral import formats
 from corral.backends.kubernetes import names
 from corral.backends.kubernetes.capacity import amounts
+from corral.backends.kubernetes.pods.parcels import Parcel
+from corral.backends.kubernetes.pods.stowage import Stowage
+from corral.backends.protocol import Bind
 from corral.model.affinity import Match, Toleration
 from corral.model.errors import Refusal
 from corral.model.indices import parse_array
@@ -194,6 +198,25 @@ def test_only_an_admins_pod_borrows_from_the_namespace():
     assert "nfs" in volumes["share"]
     with pytest.raises(Refusal, match='needs the Secret "theirs"'):
         blueprints(manifest({"env": [from_secret("TOKEN", "theirs")]}))
+
+
+@pytest.mark.parametrize("nothing", [None, {}])
+def test_an_empty_source_beside_another_takes_no_name_of_a_secret_into_the_pod(nothing):
+    origin = {"secretKeyRef": {"name": "theirs", "key": "token", "optional": True}, "fileKeyRef": nothing}
+    main = {"name": "a", "image": "b", "command": ["c"], "env": [{"name": "X", "valueFrom": origin}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "x"}, "spec": {"containers": [main]}}
+    reading = formats.read_jobs(json.dumps(pod))
+    assert reading.errors or "theirs" not in json.dumps(spec_of(reading.jobs[0]))
+
+
+def test_no_fs_group_changes_the_other_volumes_of_a_shared_claim():
+    def mounts(read_only, trusted=False):
+        task = SimpleNamespace(role=PLAIN, container=None, stocks=(), volumes=[Bind("a", "all/a", "/a", read_only)])
+        return Stowage(task, {"securityContext": {"fsGroup": 7}}, Parcel("p", ()), trusted).mounts(task, {}, None)
+
+    with pytest.raises(Refusal, match="fsGroup"):
+        mounts(read_only=False)
+    assert mounts(read_only=True)[1]["subPath"] == mounts(read_only=False, trusted=True)[1]["subPath"] == "a"
 
 
 @pytest.mark.parametrize(

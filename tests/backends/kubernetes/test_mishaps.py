@@ -1,12 +1,21 @@
-"""A whole server on a real control plane, whose nodes do what the test says."""
+"""A whole server on a real control plane, whose nodes do what the test says.
+
+A site is dear, and an owner's cannot stand beside another. So each test takes one site through several mishaps.
+"""
+
+import json
+import math
+from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.harness import until
 from tests.nodes.api import path
 from tests.nodes.sites import QUEUES
+from tests.relay import Relay
 
 BRISK = {"start_timeout": "2s"}
+WEBHOOK = {"message": 'Internal error occurred: failed calling webhook "check.example.org": connection refused'}
 
 
 def submit(site, *flags):
@@ -39,13 +48,122 @@ def is_tidy(site):
     return until(lambda: not site.leftovers())
 
 
-@pytest.fixture(params=["owner", "tenant"])
-def either(request, cluster_site):
-    return cluster_site(request.param, nodes="paper")
+@pytest.fixture
+def relay(control_plane):
+    with closing(Relay(control_plane)) as one:
+        yield one
 
 
-def test_each_way_that_a_pod_ends_is_told_and_only_the_platform_s_faults_are_tried_again(either):
-    site, nodes = either, either.nodes
+def relayed(site, relay):
+    site.kubeconfig.write_text(relay.kubeconfig(site.kubeconfig).read_text())
+    return site
+
+
+@contextmanager
+def pods_unwatched(relay):
+    """As for a laptop that has just woken: calls work, and one watch still has no news."""
+    watches = len(relay.seen(pattern := r"namespaces/\S+/pods\?watch"))
+    relay.answer(pattern, 429, times=math.inf)
+    relay.cut()
+    until(lambda: len(relay.seen(pattern)) > watches)
+    try:
+        yield
+    finally:
+        relay.mend()
+
+
+@pytest.mark.parametrize("mode", ["owner", "tenant"])
+def test_pods_end_in_every_way_and_the_server_is_killed(cluster_site, mode):
+    site = cluster_site(mode, nodes="paper")
+    each_way_that_a_pod_ends_is_told_and_only_the_platform_s_faults_are_tried_again(site)
+    a_killed_server_is_followed_by_one_that_finds_each_pod_and_starts_none_twice(site)
+
+
+def test_an_owner_s_pods_do_not_come_up(cluster_site, relay):
+    site = relayed(cluster_site(nodes="paper", kubernetes=BRISK), relay)
+    site.nodes.add("c", gpus=4)
+    a_gang_goes_when_all_its_pods_are_up_and_else_waits_again_elsewhere(site)
+    a_pod_that_came_up_unseen_is_not_given_up(site, relay)
+    a_webhook_that_stays_down_is_named_and_the_room_is_given_back(site, relay)
+    an_attachment_waits_for_the_attempt_that_comes_up(site)
+    a_task_whose_node_falls_silent_runs_again_on_another(site)
+
+
+def test_an_owner_s_server_and_cluster_come_and_go(cluster_site):
+    site = cluster_site(nodes="paper")
+    jobs_go_on_through_a_restart_of_the_api_server_and_of_corral_meanwhile(site)
+    job, pod = running(site)
+    the_backend_cannot_be_changed_under_jobs_that_run(site, job)
+    what_a_crash_left_is_removed_and_nothing_that_others_made(site, job, pod)
+
+
+def test_a_tenant_s_jobs_meet_a_cluster_with_a_will_of_its_own(cluster_site, relay):
+    site = relayed(cluster_site("tenant", nodes="paper"), relay)
+    a_launch_whose_answers_are_lost_makes_each_object_once(site, relay)
+    a_job_that_tells_of_its_end_before_its_pod_is_seen_keeps_its_exit_code(site, relay)
+    a_tenant_hears_why_kubernetes_waits_or_refuses(site)
+
+
+def a_pod_that_came_up_unseen_is_not_given_up(site, relay):
+    relay.answer(read := "GET .*/pods(/corral-[^/]*$|.*task%3Dcorral)", 429, times=math.inf)
+    [pod] = pods_of(site, job := submit(site))
+    until(lambda: any(pod["metadata"]["name"] in one.line for one in relay.seen(read)))  # its time is up
+    site.nodes.run(pod)
+    relay.mend()
+    site.reaches(job, "running")
+    site.nodes.end(pod)
+    assert (site.client.wait(job, 60).state, causes(site, job)) == ("succeeded", [None])
+
+
+def a_webhook_that_stays_down_is_named_and_the_room_is_given_back(site, relay):
+    relay.answer("POST .*/pods$", 500, WEBHOOK, times=math.inf)
+    job = submit(site)
+    why = until(lambda: (reason := site.client.job(job).reason) and reason.code == "retry_pause" and reason)
+    assert "failed calling webhook" in why.message
+    relay.mend()
+    site.out("stop", job)
+    assert is_tidy(site)
+
+
+def an_attachment_waits_for_the_attempt_that_comes_up(site):
+    main = {"name": "main", "image": "busybox", "command": ["cat"], "stdin": True}
+    pod = {"metadata": {"name": "cat"}, "spec": {"restartPolicy": "Never", "containers": [main]}}
+    site.out("apply", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "Pod", **pod}))
+    job, heard = next(one.ref for one in site.client.jobs() if one.interactive), []
+
+    def stop():
+        heard.append(site.client.job(job).state)
+        site.out("stop", job)
+
+    until(lambda: (reason := site.client.job(job).reason) and "did not come up" in reason.brief)
+    with site.client.attach(job, waiting=lambda: heard or stop()):
+        assert heard
+    assert is_tidy(site)
+
+
+def a_job_that_tells_of_its_end_before_its_pod_is_seen_keeps_its_exit_code(site, relay):
+    with pods_unwatched(relay):
+        [pod] = pods_of(site, job := submit(site))
+        site.nodes.end(pod, 7)
+        assert (site.client.wait(job, 30).exit_code, causes(site, job)) == (7, ["user_error"])
+    assert is_tidy(site)
+
+
+def a_launch_whose_answers_are_lost_makes_each_object_once(site, relay):
+    for kind in ("services", "secrets", "jobs"):
+        relay.lose_answer(f"POST .*/{kind}$")
+    job = site.submit("true", "--image", "busybox", "--replicas", "2")
+    pods = pods_of(site, job, 2)
+    site.out("stop", job)
+    assert (site.client.wait(job, 60).state, len({pod["metadata"]["labels"]["corral/task"] for pod in pods})) == (
+        "stopped",
+        2,
+    )
+    assert is_tidy(site)
+
+
+def each_way_that_a_pod_ends_is_told_and_only_the_platform_s_faults_are_tried_again(site):
+    nodes = site.nodes
     ways = {
         "out_of_memory": nodes.oom_kill,
         "time_limit": nodes.expire,
@@ -66,8 +184,7 @@ def test_each_way_that_a_pod_ends_is_told_and_only_the_platform_s_faults_are_tri
     assert is_tidy(site)
 
 
-def test_a_killed_server_is_followed_by_one_that_finds_each_pod_and_starts_none_twice(either):
-    site = either
+def a_killed_server_is_followed_by_one_that_finds_each_pod_and_starts_none_twice(site):
     (goes_on, own), (ends, ending), (vanishes, gone) = (running(site) for _ in range(3))
     [waiting] = pods_of(site, unstarted := submit(site, "--env", "A=b", "--debug"))
     site.kill_server()
@@ -85,9 +202,7 @@ def test_a_killed_server_is_followed_by_one_that_finds_each_pod_and_starts_none_
     assert is_tidy(site)
 
 
-def test_a_gang_goes_when_all_its_pods_are_up_and_else_waits_again_elsewhere(cluster_site):
-    site = cluster_site(nodes="paper", kubernetes=BRISK)
-    site.nodes.add("c", gpus=4)
+def a_gang_goes_when_all_its_pods_are_up_and_else_waits_again_elsewhere(site):
     job = submit(site, "--replicas", "2", "--gpus", "4")
     up, stuck = pods_of(site, job, 2)
     site.nodes.run(up)
@@ -101,10 +216,10 @@ def test_a_gang_goes_when_all_its_pods_are_up_and_else_waits_again_elsewhere(clu
     first = site.json("show", job)["attempts"][0]["diagnosis"]
     assert first["code"] == "stalled"
     assert "the share does not answer" in first["message"]
+    site.out("stop", job)
 
 
-def test_a_task_whose_node_falls_silent_runs_again_on_another(cluster_site):
-    site = cluster_site(nodes="paper", kubernetes=BRISK)
+def a_task_whose_node_falls_silent_runs_again_on_another(site):
     job, pod = running(site)
     site.nodes.set_ready(pod["spec"]["nodeName"], None)
     [other] = pods_of(site, job, but=[pod])
@@ -114,9 +229,7 @@ def test_a_task_whose_node_falls_silent_runs_again_on_another(cluster_site):
     assert is_tidy(site)
 
 
-def test_what_a_crash_left_is_removed_and_nothing_that_others_made(cluster_site):
-    site = cluster_site(nodes="paper")
-    job, pod = running(site)
+def what_a_crash_left_is_removed_and_nothing_that_others_made(site, job, pod):
     site.kill_server()
     ours = pod["metadata"]["labels"] | {"corral/task": "old", "corral/peers": "old"}
     owners = {"left": ours, "theirs": ours | {"corral/installation": "another"}, "plain": {}}
@@ -130,8 +243,7 @@ def test_what_a_crash_left_is_removed_and_nothing_that_others_made(cluster_site)
     until(lambda: sorted(site.leftovers()) == foreign)
 
 
-def test_a_tenant_hears_why_kubernetes_waits_or_refuses(cluster_site):
-    site = cluster_site("tenant", nodes="paper")
+def a_tenant_hears_why_kubernetes_waits_or_refuses(site):
     site.kubectl("cordon", "a", "b")
     job = submit(site, "--time", "10m")
     why = until(lambda: (reason := site.json("why", job)["reason"]) and reason["code"] == "unschedulable" and reason)
@@ -148,20 +260,17 @@ def test_a_tenant_hears_why_kubernetes_waits_or_refuses(cluster_site):
     assert "Kubernetes refused its pod: violates PodSecurity" in refused.diagnosis.message
 
 
-def test_the_backend_cannot_be_changed_under_jobs_that_run(cluster_site):
-    site = cluster_site(nodes="paper")
-    running(site)
+def the_backend_cannot_be_changed_under_jobs_that_run(site, job):
     site.out("server", "stop")
     settings = (file := site.home / "corral.yaml").read_text()
     for changed, complaint in ((QUEUES, "backend: kubernetes"), (settings.replace("owner", "tenant"), "in owner mode")):
         file.write_text(changed)
         assert complaint in site.refused("server", "start")
     file.write_text(settings)
-    assert [job.state for job in site.client.jobs()] == ["running"]
+    assert site.client.job(job).state == "running"
 
 
-def test_jobs_go_on_through_a_restart_of_the_api_server_and_of_corral_meanwhile(cluster_site):
-    site = cluster_site(nodes="paper")
+def jobs_go_on_through_a_restart_of_the_api_server_and_of_corral_meanwhile(site):
     job, pod = running(site)
     site.plane.kill("kube-apiserver")
     try:

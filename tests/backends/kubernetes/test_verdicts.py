@@ -43,6 +43,7 @@ def sight_of(made):
         (pod(ended(0)), 0, None),
         (pod(ended(3)), 3, "user_error"),
         (pod(ended(3), beside=running()), 3, "user_error"),
+        (pod(ended(3), beside=statuses.backing_off("x")), 3, "user_error"),
         (pod(ended(137, "OOMKilled")), 137, "out_of_memory"),
         (pod(ended(0, "OOMKilled")), 0, None),
         (pod(ended(137), failure=("Evicted", statuses.EVICTED)), 137, "evicted"),
@@ -80,6 +81,19 @@ def test_a_failed_container_is_not_judged_before_its_pod_says_why():
     made = pod(ended(137))
     made["status"]["phase"] = "Running"
     assert sight_of(made).exit is None
+
+
+@pytest.mark.parametrize(("reason", "cause"), [("Evicted", "lost"), ("DeadlineExceeded", "time_limit")])
+def test_a_container_that_its_kubelet_has_lost_track_of_has_still_run(reason, cause):
+    made = pod(statuses.never_ran(), failure=(reason, "it is over"))
+    assert look_at(made, ("main",), NOW, has_started=True).exit.cause == cause
+    made["status"]["containerStatuses"][0]["lastState"] = ended(137, "ContainerStatusUnknown")
+    assert sight_of(made).exit.cause == cause
+
+
+def test_a_sidecar_that_cannot_be_pulled_ends_the_task_that_waits_for_it():
+    exit = look_at(pod(waiting("PodInitializing"), statuses.backing_off("x", "not found")), ("main",), NOW).exit
+    assert (exit.cause, exit.detail) == ("image_pull", "init container first: not found")
 
 
 def test_a_task_starts_with_its_own_container():

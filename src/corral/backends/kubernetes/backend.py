@@ -12,7 +12,7 @@ from pathlib import Path
 
 from corral.backends.kubernetes.capacity.room import Room
 from corral.backends.kubernetes.inside import channels
-from corral.backends.kubernetes.link.connection import JOBS, PODS, Connection, Json
+from corral.backends.kubernetes.link.connection import Connection, Json
 from corral.backends.kubernetes.names import Names
 from corral.backends.kubernetes.output.transcripts import Outlet
 from corral.backends.kubernetes.pods.blueprints import Blueprint, Blueprints
@@ -184,9 +184,8 @@ class KubernetesBackend:
         if run := self._runs.pop(key, None):
             run.remove()
         if seen := self._sightings.tasks.pop(self.names.of_task(key), None):
-            for kind, state in ((JOBS, seen.job), (PODS, seen.pod)):  # one that is not seen yet will be a stray
-                if state and kind not in seen.gone:
-                    self._stray(kind, state)
+            for kind, name in sorted(seen.present.values()):  # a Job first. One that is not seen yet will be a stray
+                self._estate.discard(kind, name)
             self._estate.leave(key)
 
     def _report(self, event: TaskEvent) -> None:

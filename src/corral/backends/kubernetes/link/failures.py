@@ -49,7 +49,9 @@ async def raise_for_status(response: aiohttp.ClientResponse) -> None:
         raise Lost(message, wait)
     # Creations that race for one ResourceQuota end in a conflict that is not the caller's.
     raced = response.method == "POST" and status.get("reason") == "Conflict" and "resourcequotas" in message
-    if code in (408, 429) or code >= 500 or raced:
+    # The server itself is well, and a webhook can stay down for days. Whoever makes the object should hear of it.
+    unhooked = response.method == "POST" and code == 500 and "failed calling webhook" in message
+    if code in (408, 429) or (code >= 500 and not unhooked) or raced:
         raise Unreachable(message, wait)
     raise Rejected(code, str(status.get("reason") or ""), message)
 

@@ -25,6 +25,7 @@ class Stowage:
         """`stated` is the spec of the pod's template. Nothing of it that names an object is used unless `trusted`."""
         self._parcel, self._trusted = parcel, trusted
         self._stated = {volume["name"]: volume for volume in stated.get("volumes", ())}
+        self._regroups = "fsGroup" in stated.get("securityContext", ())
         self._stocks = {stock.shelf.name: stock for stock in task.stocks}
         self._volumes: dict[str, Json] = {}
         self._claims: dict[str, str] = {}  # the kubelet hangs on a claim that is two volumes of one pod
@@ -93,6 +94,8 @@ class Stowage:
         claim, _, folder = source.partition("/")
         if folder and inner and not self._trusted:  # the kubelet follows a link to anywhere in the claim
             raise Refusal(f"its {key} {quoted(inner)} is in a volume that shares its claim. Mount the whole volume")
+        if folder and self._regroups and not (read_only or self._trusted):
+            raise Refusal("its fsGroup would change the files of other volumes in the same claim. Take it out")
         if claim not in self._claims:
             volume = {
                 "persistentVolumeClaim": {"claimName": claim, "readOnly": True}

@@ -28,6 +28,7 @@ class Estate:
         self._tasks: set[str] = set()
         self._peers: Counter[str] = Counter()  # the tasks that need each Service
         self._parts: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)  # by task, or by Service: kind, name
+        self._makings: set[asyncio.Task[bool]] = set()
         self._removals: dict[tuple[str, str], asyncio.Task[None]] = {}
 
     def enter(self, key: TaskKey) -> None:
@@ -52,10 +53,9 @@ class Estate:
             kind, name = kind_of(part), part["metadata"]["name"]
             if removal := self._removals.get((kind, name)):
                 await asyncio.shield(removal)
-            self._parts[_user_of(kind, part)].add((kind, name))
-            if not (await self.make(part))[1] and renew and kind == SECRETS:
+            if self._is_needed(kind, part) and not await self._make_part(part) and renew and kind == SECRETS:
                 await self.delete(kind, name)
-                await self.make(part)
+                await self._make_part(part)
 
     async def make(self, wanted: Json) -> tuple[Json, bool]:
         """The object, and whether it is new. Raises `Rejected`, or a `Refusal` if another has its name."""
@@ -73,6 +73,13 @@ class Estate:
         with suppress(Rejected):
             return await self._connection.call("GET", self._connection.path(kind, name))
         return None
+
+    async def ended_pods(self, task: str) -> list[Json]:
+        query = {"labelSelector": f"{self._names.selector},{TASK}={task}"}
+        with suppress(Rejected):
+            pods = (await self._connection.call("GET", self._connection.path(PODS), query=query))["items"]
+            return [pod for pod in pods if pod["status"].get("phase") in ("Succeeded", "Failed")]
+        return []
 
     async def tie(self, parts: Sequence[Json], owners: Sequence[Json]) -> None:
         """Kubernetes then removes the parts with their last owner, should no server ever come back."""
@@ -115,19 +122,40 @@ class Estate:
                     log.warning("Cannot look for %s that were left behind: %s", kind, rejected)
                     break
                 for part in page["items"]:
-                    if (user := _user_of(kind, part)) in self._tasks or user in self._peers:
-                        self._parts[user].add((kind, part["metadata"]["name"]))
-                    else:
-                        self.discard(kind, part["metadata"]["name"])
+                    self._keep_or_discard(kind, part)
                 if not (rest := page["metadata"].get("continue")):
                     break
                 query["continue"] = rest
 
     async def close(self, patience: float) -> None:
         """The next server finds what is still there."""
+        for making in self._makings:
+            making.cancel()
         if self._removals:
             for late in (await asyncio.wait(self._removals.values(), timeout=patience))[1]:
                 late.cancel()
+
+    async def _make_part(self, part: Json) -> bool:
+        """Whether it is new. The call goes on if its launch is stopped, since a removal could overtake it."""
+
+        async def make() -> bool:
+            _, is_new = await self.make(part)
+            self._keep_or_discard(kind_of(part), part)
+            return is_new
+
+        self._makings.add(making := asyncio.create_task(make()))
+        making.add_done_callback(self._makings.discard)
+        making.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(making)
+
+    def _is_needed(self, kind: str, part: Json) -> bool:
+        return _user_of(kind, part) in (self._peers if kind == SERVICES else self._tasks)
+
+    def _keep_or_discard(self, kind: str, part: Json) -> None:
+        if self._is_needed(kind, part):
+            self._parts[_user_of(kind, part)].add((kind, part["metadata"]["name"]))
+        else:
+            self.discard(kind, part["metadata"]["name"])
 
 
 def _user_of(kind: str, part: Json) -> str:

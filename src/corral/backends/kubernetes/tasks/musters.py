@@ -14,7 +14,7 @@ from corral.backends.protocol import GangLaunch
 from corral.model.errors import Refusal
 from corral.model.job import TaskKey
 
-LONGEST_PAUSE = 30.0  # between two tries at a full quota
+LONGEST_PAUSE = 30.0  # between two tries at a full quota, or a webhook that is down
 
 T = TypeVar("T")
 First = Callable[[GangLaunch], Awaitable[None]]
@@ -85,10 +85,11 @@ class Muster:
                 made = await make()
             except Rejected as rejected:
                 notice = Notice("FailedCreate", str(rejected))
-                if notice.refusal or rejected.status not in (403, 409):
+                if notice.refusal or rejected.status not in (403, 409, 500):
                     raise Refusal(notice.refusal or f"Kubernetes refused it: {rejected}") from None
                 for seen in waiting:
                     seen.notice = notice
+                    seen.changed.set()
                 await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE))
             else:
                 for seen in waiting:

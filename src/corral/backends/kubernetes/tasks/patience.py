@@ -14,11 +14,14 @@ from corral.model.quantities import format_duration
 SHORT = 60.0  # for what passes quickly or not at all
 SILENCE = 300.0  # as long as Kubernetes waits for a node before it evicts
 
+ABSENCE = 90.0  # a run asks far more often, unless its machine sleeps or its cluster is away
+
 
 class Patience:
     def __init__(self, ground: Ground, muster: Muster | None) -> None:
         self._ground, self._muster, self._timeout = ground, muster, ground.settings.start_timeout
         self._since: dict[str, float] = {}  # of each trouble that lasts
+        self._asked_at = 0.0
         self.due = math.inf
 
     def ending(self, sight: Sight, seen: Seen, note: Note, now: float) -> Exit | None:
@@ -26,11 +29,14 @@ class Patience:
         troubles = self._of_node(sight, note, now)
         if seen.pod and not note.started_at:
             troubles |= self._of_start(sight, seen, now)
+        elif not (seen.pod or self._ground.settings.is_tenant) and seen.notice:  # it holds a node's room for nothing
+            troubles["making"] = (self._timeout, self._stalled(sight, seen, self._timeout, now))
         if not note.started_at and not sight.started_at:
             troubles |= self._of_gang(sight, seen, now)
         if self._ground.connection.fault:  # nothing is known meanwhile
             troubles = {}
-        self._since = {name: self._since.get(name, now) for name in troubles}
+        earlier = self._since if now - self._asked_at < ABSENCE else {}
+        self._since, self._asked_at = {name: earlier.get(name, now) for name in troubles}, now
         ends = [(self._since[name] + seconds, exit) for name, (seconds, exit) in troubles.items()]
         self.due, exit = min(ends, key=lambda end: end[0], default=(math.inf, None))
         return exit if self.due <= now else None

@@ -93,6 +93,9 @@ class Run:
             making, self._making, self._made_at = self._making, None, time.monotonic()
             making.result()
             self.steward.launched()
+        if self._seen.pod is None and self._seen.has_job_ended:  # one watch may be ahead of the other
+            for pod in await self._ground.estate.ended_pods(self._name):
+                self._seen.take(PODS, pod)
         sight = self._sight = self._look(now)
         if exit := sight.exit or self._vanished(now):
             return self._as_meant(exit)
@@ -103,7 +106,7 @@ class Run:
             if ending is None:
                 await self.steward.tend(sight)
                 return None
-            if self._seen.pod and ending.cause is not Cause.STOPPED and await self._has_ended_unseen():
+            if self._seen.pod and ending.cause is not Cause.STOPPED and await self._has_news():
                 return await self._step(time.time())
             self._note.ending = ending
         return await self._bring_down(self._note.ending, sight)
@@ -114,7 +117,7 @@ class Run:
         if not self._note.containers:  # the note is lost
             names = [one["name"] for one in (*pod["spec"]["initContainers"], pod["spec"]["containers"][0])]
             self._note.containers = tuple(names)
-        return verdicts.look_at(pod, self._note.containers, now)
+        return verdicts.look_at(pod, self._note.containers, now, self._note.started_at is not None)
 
     def _vanished(self, now: float) -> Exit | None:
         seen, listed_at = self._seen, self._ground.sightings.listed_at
@@ -136,12 +139,13 @@ class Run:
             return exit
         return replace(ending, at=max(ending.at, exit.at), code=exit.code)
 
-    async def _has_ended_unseen(self) -> bool:
-        """After a sleep, a timer is quicker than the watch."""
+    async def _has_news(self) -> bool:
+        """After a sleep, a timer is quicker than the watch. The pod may have started since, or ended."""
         assert self._seen.pod
-        if pod := await self._ground.estate.find(PODS, self._seen.pod["metadata"]["name"]):
+        about = self._seen.pod["metadata"]
+        if pod := await self._ground.estate.find(PODS, about["name"]):
             self._seen.take(PODS, pod)
-        return self.is_over
+        return bool(self._seen.pod["metadata"]["resourceVersion"] != about["resourceVersion"])
 
     async def _bring_down(self, ending: Exit, sight: Sight) -> Exit | None:
         estate, pod = self._ground.estate, self._seen.pod

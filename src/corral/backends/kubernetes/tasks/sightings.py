@@ -20,11 +20,17 @@ class Seen:
     pod: Json | None = None  # as it was last seen
     job: Json | None = None
     gone: set[str] = field(default_factory=set)  # PODS, JOBS
+    present: dict[str, tuple[str, str]] = field(default_factory=dict)  # kind and name of all its objects, by uid
     notice: Notice | None = None
     is_cut_off: bool = False  # its node is down
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @property
+    def has_job_ended(self) -> bool:
+        return self.job is not None and any(self.job["status"].get(count) for count in ("succeeded", "failed"))
+
     def take(self, kind: str, state: Json) -> None:
+        self.present[state["metadata"]["uid"]] = kind, state["metadata"]["name"]
         if kind == JOBS:
             self.job = state
         elif self.pod is None or _is_later(state, self.pod):
@@ -33,6 +39,7 @@ class Seen:
         self.changed.set()
 
     def lose(self, kind: str, state: Json) -> None:
+        self.present.pop(state["metadata"]["uid"], None)
         known = self.job if kind == JOBS else self.pod
         if known and known["metadata"]["uid"] == state["metadata"]["uid"]:
             self.gone.add(kind)

@@ -33,8 +33,8 @@ class Sight:
     gone_by: float | None = None  # when its node should have removed it
 
 
-def look_at(pod: Json, containers: tuple[str, ...], now: float) -> Sight:
-    """`containers` are the task's, in their order. A cluster may add others."""
+def look_at(pod: Json, containers: tuple[str, ...], now: float, has_started: bool = False) -> Sight:
+    """`containers` are the task's, in their order, beside any others. A kubelet may forget that it `has_started`."""
     status, node = pod.get("status", {}), pod["spec"].get("nodeName")
     listed = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     states = {one["name"]: one.get("state", {}) for one in listed}
@@ -45,10 +45,14 @@ def look_at(pod: Json, containers: tuple[str, ...], now: float) -> Sight:
     last, started_at = own[containers[-1]], None
     if containers[-1] in begun:
         started_at = _recent(last.get("running", last.get("terminated", {})).get("startedAt"), now)
-    others_run = any("running" in state for name, state in states.items() if name not in own)
-    if status.get("phase") in ("Succeeded", "Failed") or ("terminated" in last and others_run):
-        return Sight(node, begun, started_at, _exit(pod, own, bool(begun), now))
-    exit, hindrance, hopeless = _waiting(pod, own, now)
+    others = {name: state for name, state in states.items() if name not in own}
+    others_stay = any("terminated" not in state for state in others.values())
+    if status.get("phase") in ("Succeeded", "Failed") or ("terminated" in last and others_stay):
+        was_running = any("terminated" in one.get("lastState", ()) for one in listed if one["name"] in own)
+        return Sight(node, begun, started_at, _exit(pod, own, bool(begun) or was_running or has_started, now))
+    first = (one["name"] for one in pod["spec"].get("initContainers", ()))
+    sidecars = {} if started_at else {name: others[name] for name in first if "waiting" in others.get(name, ())}
+    exit, hindrance, hopeless = _waiting(pod, sidecars | own, now)
     gone_by = moment(pod["metadata"].get("deletionTimestamp"))
     return Sight(node, begun, started_at, exit, hindrance, hopeless, disruption(pod) if gone_by else None, gone_by)
 
