@@ -129,7 +129,7 @@ def an_attachment_waits_for_the_attempt_that_comes_up(site):
     main = {"name": "main", "image": "busybox", "command": ["cat"], "stdin": True}
     pod = {"metadata": {"name": "cat"}, "spec": {"restartPolicy": "Never", "containers": [main]}}
     site.out("apply", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "Pod", **pod}))
-    job, heard = next(one.ref for one in site.client.jobs() if one.interactive), []
+    job, heard = next(one.ref for one in site.client.jobs() if one.name == "cat"), []
 
     def stop():
         heard.append(site.client.job(job).state)
