@@ -101,6 +101,8 @@ def test_a_tenant_s_jobs_meet_a_cluster_with_a_will_of_its_own(cluster_site, rel
     site = relayed(cluster_site("tenant", nodes="paper"), relay)
     a_launch_whose_answers_are_lost_makes_each_object_once(site, relay)
     a_job_that_tells_of_its_end_before_its_pod_is_seen_keeps_its_exit_code(site, relay)
+    a_stop_while_the_objects_are_being_made_leaves_none(site, relay)
+    a_job_that_is_deleted_by_hand_runs_again(site)
     a_tenant_hears_why_kubernetes_waits_or_refuses(site)
 
 
@@ -160,6 +162,26 @@ def a_launch_whose_answers_are_lost_makes_each_object_once(site, relay):
         2,
     )
     assert is_tidy(site)
+
+
+def a_stop_while_the_objects_are_being_made_leaves_none(site, relay):
+    earlier = len(relay.seen(making := "POST .*/services$"))
+    relay.answer(making, 429, times=math.inf)
+    job = submit(site, "--replicas", "2")
+    until(lambda: len(relay.seen(making)) > earlier)
+    site.out("stop", job)
+    assert site.client.wait(job, 60).state == "stopped"
+    removals = len(relay.seen(removing := "DELETE .*/services/"))
+    relay.mend()
+    until(lambda: len(relay.seen(removing)) > removals)
+    assert is_tidy(site)
+
+
+def a_job_that_is_deleted_by_hand_runs_again(site):
+    job, pod = running(site)
+    site.kubectl("delete", "job", pod["metadata"]["labels"]["corral/task"], "--wait=false")
+    site.nodes.end(*pods_of(site, job, but=[pod]))
+    assert (site.client.wait(job, 60).state, causes(site, job)) == ("succeeded", ["lost", None])
 
 
 def each_way_that_a_pod_ends_is_told_and_only_the_platform_s_faults_are_tried_again(site):
