@@ -124,7 +124,8 @@ def test_a_deployment_stays_its_owners_and_its_yaml_can_be_applied(site, name):
 
 def test_what_get_prints_is_unchanged_until_it_is_edited(site, name):
     indexed = job(name, "sleep 600", {"completions": 2, "completionMode": "Indexed"}, annotations={"a": "b"})
-    made = [indexed, pod(f"{name}-p"), deployment(f"{name}-d", "sleep 600"), claim(name), secret(name), config(name)]
+    made = [indexed, pod(f"{name}-p"), deployment(f"{name}-d", "sleep 600"), claim(name), config(name)]
+    made.append(secret(name, "plugh"))
     apply(site, *made)
     printed = site.out("get", "-f", "-", "-o", "yaml", input=text(*made))
     assert "completionMode: Indexed" in printed
@@ -276,6 +277,8 @@ def test_what_is_one_users_is_neither_shown_to_another_nor_theirs_to_change(site
         assert name in shown
         assert PRIVATE not in shown
         assert encoded not in shown
+    for other, kind in [(site, "secret"), (bob, "pod")]:
+        assert "corral/seal" not in other.out("get", kind, name, "-o", "json")
     assert apply(bob, secret(name, "own"), config(name)) == [f"secret/{name} created", f"configmap/{name} unchanged"]
     assert refusal(bob, config(name, "2"), pod(name)).count(f"belongs to {ada.name}") == 2
     assert bob.refused("delete", "cm,pod", name).count(f"belongs to {ada.name}") == 2

@@ -87,14 +87,14 @@ def add_object_routes(router: APIRouter, service: ManifestService) -> None:
         findings = await service.find(caller, body.query(), values=body.detail is not None)
         findings.objects[:] = [descriptions.with_hindrance(service.jobs, one) for one in findings.objects]
         whys = await reasons(caller, findings) if body.detail == "description" else {}
-        return await asyncio.to_thread(reply, findings, body.detail, whys)
+        return await asyncio.to_thread(reply, caller, findings, body.detail, whys)
 
     @router.post("/objects/delete", response_model=schema_of(objects.Objects))
     async def delete_objects(caller: Calling, body: DeleteBody) -> Response:
         """A job is stopped and its name is free. Its record and its logs stay."""
         only = None if body.only is None else set(body.only)
         findings = await service.delete(caller, body.query(), body.all, body.with_files, only)
-        return await asyncio.to_thread(reply, findings, None, {})
+        return await asyncio.to_thread(reply, caller, findings, None, {})
 
     async def reasons(caller: Caller, findings: Findings) -> dict[JobId, replies.Why]:
         waiting = list(
@@ -105,7 +105,7 @@ def add_object_routes(router: APIRouter, service: ManifestService) -> None:
             whys[job.id] = views.why(service.jobs, *await service.jobs.why(caller, str(job.id)))
         return whys
 
-    def reply(findings: Findings, detail: str | None, whys: dict[JobId, replies.Why]) -> Response:
+    def reply(caller: Caller, findings: Findings, detail: str | None, whys: dict[JobId, replies.Why]) -> Response:
         def view(found: Found) -> objects.Object:
             usual, wide = object_views.columns(found, now)
             why = whys.get(found.job.id) if whys and found.job and descriptions.waits(found) else None
@@ -120,7 +120,7 @@ def add_object_routes(router: APIRouter, service: ManifestService) -> None:
                 labels=dict(found.labels),
                 columns=usual,
                 wide=wide,
-                manifest=object_views.manifest(found) if detail == "manifest" else None,
+                manifest=object_views.manifest(found, caller) if detail == "manifest" else None,
                 description=descriptions.describe(service.jobs, found, why) if detail == "description" else None,
             )
 

@@ -12,11 +12,12 @@ from corral.model import kinds, workloads
 from corral.model.cluster import Node
 from corral.model.job import Cause, Job, State
 from corral.model.kinds import DEPLOYMENT, POD
-from corral.model.objects import SECRET, Stored
+from corral.model.objects import CLAIM, CONFIG, SECRET, Stored
 from corral.model.quantities import format_size
 from corral.model.resources import Resources
 from corral.model.volumes import ClaimState
 from corral.model.workloads import TaskPod
+from corral.service.callers import Caller
 from corral.service.cluster import NodeUse
 from corral.service.inventory import Found
 
@@ -170,12 +171,14 @@ def node_amounts(node: Node, resources: Resources) -> Cells:
     return amounts(Resources(*(0 if most is None else amount for amount, most in pairs)))
 
 
-def manifest(found: Found) -> dict[str, object]:
+def manifest(found: Found, reader: Caller) -> dict[str, object]:
     """It is rebuilt from what runs, and so differs from the file. Its seal tells `apply` that it means the same."""
     notes = _stated({USER: found.user, JOB: found.job and str(found.job.id)})
     written = _manifest(found, notes)
     applied = found.thing.identity if isinstance(found.thing, Stored) else found.job and found.job.spec.identity
-    if applied and applied.kind == found.kind:
+    # With a seal, guesses at what is hidden from the reader could be tried.
+    is_open = found.user == reader.name or found.kind in (CLAIM, CONFIG) or (reader.admin and found.kind != SECRET)
+    if applied and applied.kind == found.kind and is_open:
         reading = formats.read_jobs(json.dumps(written))
         for copy in filter(None, (*(one.identity for one in reading.jobs), *(one.identity for one in reading.stored))):
             return _manifest(found, notes | {SEAL: applied.seal_for(copy)})
