@@ -1,6 +1,6 @@
 """A real Kubernetes control plane without nodes: ordinary processes on loopback, with their state in a scratch folder.
 
-Under root they run as `nobody`. The programs come from PATH, or from `.kubernetes/bin` of the checkout.
+Under root they run as `nobody`. The programs come from `.kubernetes/bin` of the checkout, or from PATH.
 """
 
 import json
@@ -31,7 +31,7 @@ RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
 def program(name):
-    if not (path := shutil.which(name) or shutil.which(name, path=PROGRAMS)):
+    if not (path := shutil.which(name, path=PROGRAMS) or shutil.which(name)):
         need(name)
     return Path(path).resolve()
 

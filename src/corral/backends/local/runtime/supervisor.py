@@ -29,6 +29,7 @@ LINGER = 1.0  # how long what the command left behind, such as a `tee`, may take
 RETRY = 0.1  # between two rounds of SIGKILL, or two tries of a full disk
 BRIEF_GRACE = 2.0  # where there is no checkpoint to wait for
 ENGINE_PATIENCE = 30.0  # for a container to go, after which it is removed by force
+_SHUTDOWN = "its supervisor was told to end, as happens when the machine shuts down"
 _UNMAPPED = 65534  # the uid that the server has as seen from a user namespace
 _CAUGHT = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -251,7 +252,7 @@ class Supervisor:
                 self._streams.copy(fd)
             elif fd == self._signals:
                 if set(os.read(fd, 4096)) - {signal.SIGCHLD}:
-                    self._end("lost", "its supervisor was told to end, as happens when the machine shuts down")
+                    self._shut_down()
                 self._reap()
             elif fd in self._reports.links:
                 self._take_orders(self._reports.links[fd])
@@ -262,6 +263,12 @@ class Supervisor:
         self._keep_limits()
         self._keep_deadlines()
         self._visits.announce(self._log.written)
+
+    def _shut_down(self) -> None:
+        """A shutdown signals the command too, so an exit that is not yet reaped is no success."""
+        if self._cause == "exited" and self._code is None:
+            self._cause, self._detail = "lost", _SHUTDOWN
+        self._end("lost", _SHUTDOWN)
 
     def _reap(self) -> None:
         try:
