@@ -40,10 +40,12 @@ def create_application(
     url: str,
     describe: Callable[[Caller], replies.Server],
     open_ssh: stream_routes.OpenSsh,
+    portal: Wing | None = None,
 ) -> Gate:
-    """`url` is where users reach the server."""
-    native = Wing("/", native_app(services, front, url, describe, open_ssh), PUBLIC)
-    return Gate([openpai_wing(services, url), native], services.credentials, front, services.jobs.time_running_out)
+    """`url` is where users reach the server. `portal` gets the paths that are no API's."""
+    native = Wing(("/api/", USUAL_OPENAPI, HEALTH), native_app(services, front, url, describe, open_ssh), PUBLIC)
+    wings = [openpai_wing(services, url), native, *([portal] if portal else [])]
+    return Gate(wings, services.credentials, front, services.jobs.time_running_out)
 
 
 def native_app(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Response
+from fastapi import Depends
 from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -22,6 +22,7 @@ from corral.service.throttle import Throttle
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_STRANGERS_BODY = 64 * 2**10
+BEARER = "bearer."
 RECHECK = 5.0  # seconds between two looks at the rights behind a request that lasts
 
 
@@ -43,10 +44,11 @@ Address = Annotated[str, Depends(_address)]  # the client's, also behind a proxy
 class Wing:
     """An API behind the gate. It gets the requests whose path starts with its prefix."""
 
-    prefix: str
+    prefix: str | tuple[str, ...]
     app: ASGIApp
     public: re.Pattern[str]  # fits "METHOD /whole/path" of what a stranger may ask for
-    as_error: Callable[[Exception], Response] = as_error
+    as_error: Callable[[Exception], ASGIApp] = as_error
+    viewer: Callable[[Scope], Caller] | None = None  # knows a browser that only reads, and brings no token
 
 
 def _with_reminders(send: Send, reminders: list[str]) -> Send:
@@ -59,6 +61,14 @@ def _with_reminders(send: Send, reminders: list[str]) -> Send:
         await send(message)
 
     return sending
+
+
+def _token(scope: Scope, headers: Headers) -> str | None:
+    """A browser can set no header on a WebSocket, but it can offer a subprotocol."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    return next((one.removeprefix(BEARER) for one in scope.get("subprotocols", ()) if one.startswith(BEARER)), None)
 
 
 class Gate:
@@ -91,7 +101,7 @@ class Gate:
         caller = None
         try:
             if not wing.public.fullmatch(f"{scope.get('method')} {scope['path']}"):
-                caller = await self._identify(scope, headers)
+                caller = await self._identify(scope, headers, wing)
         finally:
             self._count(scope, caller)
         if scope["type"] == "websocket" and self._front.is_from_another_site(headers):
@@ -103,11 +113,14 @@ class Gate:
             raise TooLarge(f"The request is over {most}.")
         return caller
 
-    async def _identify(self, scope: Scope, headers: Headers) -> Caller:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" or scope["client"][0] != UNIX_PEER:
-            return self._credentials.by_token(token.strip() if scheme.lower() == "bearer" else "")
-        return await self._credentials.by_uid(scope["client"][1])
+    async def _identify(self, scope: Scope, headers: Headers, wing: Wing) -> Caller:
+        if (token := _token(scope, headers)) is not None:
+            return self._credentials.by_token(token)
+        if scope["client"][0] == UNIX_PEER:
+            return await self._credentials.by_uid(scope["client"][1])
+        if wing.viewer and scope.get("method") in ("GET", "HEAD"):
+            return wing.viewer(scope)
+        return self._credentials.by_token("")
 
     def _count(self, scope: Scope, caller: Caller | None) -> None:
         if caller and caller.name == self._credentials.roster.owner:

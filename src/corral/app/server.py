@@ -24,6 +24,7 @@ from corral.app.tls import context_for
 from corral.gateway.door import SshDoor
 from corral.gateway.port import serve_ssh
 from corral.model.errors import Refusal
+from corral.portal.wing import portal_wing
 from corral.service.callers import Caller
 from corral.service.services import Services
 from corral.store.database import open_database
@@ -77,7 +78,7 @@ def run(home: Home, settings: SettingsFile, owner: Owner, ready: Callable[[str],
         front = Front(settings.settings.url, settings.settings.proxies)
         door = SshDoor(services.access, Path(home.ssh_key))
         config = uvicorn.Config(
-            create_application(services, front, url, describe, door.open),
+            create_application(services, front, url, describe, door.open, portal_wing(services, front, url)),
             http=PeerProtocol,
             ws=websocket_protocol,  # type: ignore[arg-type]
             ws_max_size=streams.MAX_MESSAGE,

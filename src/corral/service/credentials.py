@@ -42,6 +42,18 @@ class CredentialService:
             raise Unauthorized(f"The token has expired. {SIGN_IN}")
         return self.roster.caller(token.user, token.id)
 
+    def viewing_pass(self, token: Token) -> str:
+        """It stands for the token where nothing is changed. The token cannot be found from it."""
+        seal = hmac.new(self.owner_token.encode(), token.digest.encode(), "sha256")
+        return f"{token.id}_{seal.hexdigest()}"
+
+    def by_viewing_pass(self, text: str) -> Caller:
+        token = self.roster.tokens.get(text.partition("_")[0])
+        fits = token and hmac.compare_digest(text.encode(errors="replace"), self.viewing_pass(token).encode())
+        if not (token and fits and token.expires_at > time.time()):
+            raise Unauthorized("You are not signed in.")
+        return self.roster.caller(token.user, token.id)
+
     def still(self, caller: Caller) -> Caller | None:
         """The caller as they are now, for a request that lasts. None if they may no longer call."""
         token = self.roster.tokens.get(caller.token or "")

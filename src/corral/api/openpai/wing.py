@@ -1,12 +1,11 @@
 """OpenPAI's API behind the gate. Its routes are loaded when they are first asked for."""
 
-import asyncio
 import re
-from collections.abc import Callable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from corral.api.gate import Wing
+from corral.api.lazy import Lazy
 from corral.api.openpai.errors import as_error
 from corral.service.services import Services
 
@@ -27,14 +26,8 @@ def openpai_wing(services: Services, url: str) -> Wing:
     return Wing(f"{ROOT}/", _Entrance(build), PUBLIC, as_error)
 
 
-class _Entrance:
-    def __init__(self, build: Callable[[], ASGIApp]) -> None:
-        self._build, self._building = build, asyncio.Lock()
-        self._app: ASGIApp | None = None
-
+class _Entrance(Lazy):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._building:
-            app = self._app = self._app or await asyncio.to_thread(self._build)
         no_image = scope["path"].startswith(f"{NO_IMAGE}/")
         path = ROOT + scope["path"].removeprefix(NO_IMAGE if no_image else ROOT).removesuffix("/")
-        await app({**scope, "path": path, "no_image": no_image}, receive, send)
+        await super().__call__({**scope, "path": path, "no_image": no_image}, receive, send)

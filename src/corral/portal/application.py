@@ -1,0 +1,73 @@
+"""Puts the portal's pages together."""
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, PlainTextResponse
+from starlette.exceptions import HTTPException
+
+from corral.api.peers import Front
+from corral.model.errors import NotFound, Refusal, StorageFailure
+from corral.portal import assets
+from corral.portal.frame import Portal
+from corral.portal.pages import (
+    cluster,
+    home,
+    job,
+    job_list,
+    logs,
+    meters,
+    people,
+    profile,
+    queues,
+    sign_in,
+    storage,
+    submit,
+    terminal,
+    usage,
+)
+from corral.service.services import Services
+
+_PAGES = (
+    sign_in,
+    profile,
+    home,
+    job_list,
+    job,
+    logs,
+    terminal,
+    meters,
+    submit,
+    storage,
+    cluster,
+    queues,
+    people,
+    usage,
+)
+
+
+def create_app(services: Services, front: Front, url: str) -> FastAPI:
+    app, router = FastAPI(openapi_url=None, redirect_slashes=False), APIRouter()
+    portal = Portal(services, front, url)
+    for module in _PAGES:
+        module.add_pages(router, portal)
+
+    @router.get("/pulse")
+    async def pulse() -> Response:
+        """It changes whenever a page may have."""
+        return PlainTextResponse(portal.pulse, headers={"Cache-Control": "no-store"})
+
+    @router.get("/static/{edition}/{name:path}")
+    async def static(edition: str, name: str) -> Response:
+        if (path := assets.files().get(name)) is None:
+            raise NotFound("There is no such file.")
+        caching = "public, max-age=31536000, immutable" if edition == assets.edition() else "no-cache"
+        headers = {"Cache-Control": caching, "X-Content-Type-Options": "nosniff"}
+        return FileResponse(path, media_type=assets.TYPES[path.suffix], headers=headers)
+
+    async def failed(request: Request, fault: Exception) -> Response:
+        return portal.failure(request, fault)
+
+    app.include_router(router)
+    for kind in (Refusal, StorageFailure, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, failed)
+    return app

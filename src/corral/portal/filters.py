@@ -1,0 +1,29 @@
+"""How pages write times and amounts."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from corral.model.quantities import counted, format_duration, round_duration, round_size
+
+
+def moment(at: str | float | None, form: str = "full") -> Markup:
+    """`times.js` puts it into the reader's zone. The form "ago" is relative, in either direction."""
+    if not at:
+        return Markup()
+    when = datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
+    text = f"{when:%Y-%m-%d %H:%M:%S} UTC"
+    return Markup('<time datetime="{}" data-form="{}">{}</time>').format(when.isoformat(), form, text)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "moment": moment,
+    "duration": round_duration,
+    "exact_duration": format_duration,
+    "size": round_size,
+    "mebibytes": lambda amount: round_size(amount * 2**20),
+    "counted": counted,
+    "number": lambda value: f"{value:,}",
+}

@@ -1,0 +1,3 @@
+// Runs before the first paint, so that a chosen theme does not flash.
+document.documentElement.dataset.theme =
+  localStorage.getItem("corral.theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");

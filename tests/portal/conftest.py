@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.harness import need
+from tests.portal.visitors import Visitor
+
+QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: Playwright keeps an event loop running, beside which `asyncio.run` fails."""
+    need("chromium")
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{part}" for part in QUIET] + ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+@pytest.fixture
+def visit(browser):
+    """Makes a `Visitor` of a site. Each fails the test if a script has failed or has broken the content policy."""
+    visitors = []
+
+    def make(site, **options):
+        visitors.append(Visitor(browser, site, **options))
+        return visitors[-1]
+
+    yield make
+    for one in visitors:
+        one.context.close()
+    assert [fault for one in visitors for fault in one.faults] == []
