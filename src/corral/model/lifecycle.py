@@ -7,6 +7,7 @@ from corral.model import completion, deadlines, dependencies, holds, stalls
 from corral.model.errors import Conflict
 from corral.model.events import (
     Alarm,
+    Command,
     DependencyEnded,
     DependencyEvent,
     DependencyStarted,
@@ -98,6 +99,13 @@ def apply(job: Job, event: Event) -> Step:
             job = _suspension(job, replace(job, suspended=isinstance(event, Suspend)), event.at)
             effects = list(standing_orders(job))
     return settle(job, event.at), effects
+
+
+def sensible_commands(job: Job) -> list[type[Command]]:
+    """Those that would change something."""
+    if job.state.final or job.stop_requested:
+        return []
+    return [Stop] if job.state is State.DEBUGGING else [Resume if job.suspended else Suspend, Stop]
 
 
 def standing_order(job: Job, task: Task) -> Order:
