@@ -35,6 +35,7 @@ from corral.service.launches import Launches
 from corral.service.ledger import Ledger
 from corral.service.locations import Locations
 from corral.service.manifests import ManifestService
+from corral.service.meters import MeterService
 from corral.service.objects import Objects
 from corral.service.outbox import Outbox
 from corral.service.output import OutputService
@@ -53,6 +54,7 @@ from corral.service.thresholds import ThresholdWatch
 from corral.service.volume_use import VolumeService
 from corral.service.volumes import Volumes
 from corral.storage.logs import LogFiles
+from corral.storage.samples import SampleFiles
 from corral.store.objects import ObjectRows
 from corral.store.reader import Reader
 from corral.store.writer import Writer
@@ -111,6 +113,7 @@ def assemble(
         snapshots,
         CatalogueService(jobs, registrar, engine),
         ManifestService(jobs, objects, volume_use, cluster),
+        MeterService(control, directory, reader, backend, SampleFiles(logs)),
     )
 
 

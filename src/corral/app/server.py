@@ -124,7 +124,7 @@ async def _serve(
     log.info("Corral %s is ready, with the nodes: %s%s", __version__, named, "; ..." * (len(nodes) > 20))
     if address := service.site.settings.ssh_listen:
         await serve_ssh(door, services, address)
-    watching = asyncio.create_task(services.thresholds.run())
+    watching = [asyncio.create_task(one.run()) for one in (services.thresholds, services.meters)]
     ready()
 
     leaving = asyncio.create_task(_until_told_or_homeless(told, home))
@@ -140,7 +140,8 @@ async def _serve(
     http.should_exit = True
     control.release_watchers()
     await serving
-    watching.cancel()
+    for watch in watching:
+        watch.cancel()
     control.stop()
     await looping
     await service.backend.close()

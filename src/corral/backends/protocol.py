@@ -10,6 +10,7 @@ from corral.model.events import Order, TaskEvent
 from corral.model.job import Job, Placement, Task, TaskKey
 from corral.model.pods import Container, GivenFile, Shelf, Source
 from corral.model.spec import JobSpec, RegistryLogin, Role
+from corral.model.use import Gauge, Use
 from corral.model.volumes import ClaimState, ClusterClaim
 
 T = TypeVar("T")
@@ -25,6 +26,13 @@ class Exhausted(Exception):
 class Pressure:
     load: float  # over the last minute, for each CPU
     disk_free: int | None  # None if it cannot be told
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    uses: Mapping[TaskKey, Use]  # without the tasks of which nothing is known
+    cost: float = 0.0  # seconds of the server's CPU time
+    fresh_for: float = 0.0  # seconds in which it is no use to measure again
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +189,10 @@ class Backend(Protocol):
     def claims(self) -> ClaimKeeper | None:
         """None where volumes are folders of the server's machine."""
 
+    @property
+    def unmeasured(self) -> Mapping[Gauge, str]:
+        """Why a task that has run for a while may have no such figure, as sentences."""
+
     def account(self, own: str | None) -> str | None:
         """What the tasks of a user with this Unix account, or with none, run as. None: as the server does."""
 
@@ -192,6 +204,9 @@ class Backend(Protocol):
 
     def pressure(self, node: str, disk: str | None) -> Pressure:
         """`disk` is a path there; the default is where scratch goes. It may block."""
+
+    async def measure(self, tasks: Sequence[Task]) -> Measurement:
+        """What all the tasks that have started use now. After the last has ended, it is called once with none."""
 
     def cuda_folders(self) -> Mapping[str, str]:
         """The folder of each NVIDIA library that only LD_LIBRARY_PATH can lead to. It may block."""

@@ -54,6 +54,7 @@ class Control:
         self.dispatch = Dispatch(ledger, site.scheduler, backend)
         self.commits = 0
         self.closing = False
+        self.has_tasks = asyncio.Event()  # for the meters, which clear it
         self._writer, self._backend, self._launches = writer, backend, launches
         self._thread = ThreadPoolExecutor(1, "commit")
         self._reports: list[TaskEvent] = []
@@ -177,6 +178,8 @@ class Control:
         self._site.confirm()
         self.commits += bool(changes)
         self._act(actions)
+        if self.ledger.live:
+            self.has_tasks.set()
         if messages:
             self._outbox.filled.set()
         for future, result in results:

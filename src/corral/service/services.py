@@ -10,6 +10,7 @@ from corral.service.cluster import ClusterService
 from corral.service.credentials import CredentialService
 from corral.service.jobs import JobService
 from corral.service.manifests import ManifestService
+from corral.service.meters import MeterService
 from corral.service.output import OutputService
 from corral.service.people import PeopleService
 from corral.service.sign_on import SignOnService
@@ -36,3 +37,4 @@ class Services:
     snapshots: Snapshots
     catalogue: CatalogueService
     manifests: ManifestService
+    meters: MeterService

@@ -17,6 +17,7 @@ from typing import Literal
 from corral.model.job import TaskKey
 
 PIECE = 256 * 1024
+SAMPLES = ".use"  # the ending of one more file beside a log, which `samples` describes
 _MAX_RUNS = 4096  # in one read
 
 
@@ -37,9 +38,9 @@ class LogFiles:
         return f"{self._folder}/{key.job.number}/{key}.log"
 
     def remove(self, key: TaskKey) -> None:
-        for path in (self.path(key), self.path(key) + ".streams"):
+        for ending in ("", ".streams", SAMPLES):
             with suppress(OSError):
-                os.unlink(path)
+                os.unlink(self.path(key) + ending)
 
     def size(self, key: TaskKey) -> int:
         try:

@@ -13,6 +13,7 @@ from pathlib import Path
 from corral.backends.kubernetes.capacity.room import Room
 from corral.backends.kubernetes.inside import channels
 from corral.backends.kubernetes.link.connection import Connection, Json
+from corral.backends.kubernetes.metering import Meter
 from corral.backends.kubernetes.names import Names
 from corral.backends.kubernetes.output.transcripts import Outlet
 from corral.backends.kubernetes.pods.blueprints import Blueprint, Blueprints
@@ -25,7 +26,7 @@ from corral.backends.kubernetes.tasks.runs import Run
 from corral.backends.kubernetes.tasks.sightings import Seen, Sightings
 from corral.backends.kubernetes.tasks.stewards import Steward
 from corral.backends.kubernetes.volumes.claims import Claims
-from corral.backends.protocol import Console, GangLaunch, Hindrance, Pressure, TaskLaunch
+from corral.backends.protocol import Console, GangLaunch, Hindrance, Measurement, Pressure, TaskLaunch
 from corral.config.kubernetes import KubernetesSection
 from corral.model.access import Channel, Visit
 from corral.model.cluster import Node
@@ -33,6 +34,7 @@ from corral.model.errors import Conflict, Refusal
 from corral.model.events import Order, TaskEnded, TaskEvent
 from corral.model.job import Cause, Exit, Job, Placement, Task, TaskKey
 from corral.model.spec import JobSpec, Role
+from corral.model.use import Gauge
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +56,7 @@ class KubernetesBackend:
         self._estate, self._notes = Estate(self.connection, self.names), Notes(home / "pods")
         parts = (self._estate, self._sightings, self._room, self._notes)
         self._ground = Ground(self.connection, self.names, settings, *parts, log_path, self._report)
+        self._meter = Meter(self.connection, self.names)
         self._runs: dict[TaskKey, Run] = {}
         self._chores: list[asyncio.Task[None]] = []
         self._nodes_changed: Callable[[], None] = lambda: None
@@ -63,6 +66,10 @@ class KubernetesBackend:
     @property
     def nodes(self) -> Sequence[Node]:
         return self._room.nodes
+
+    @property
+    def unmeasured(self) -> Mapping[Gauge, str]:
+        return self._meter.unmeasured
 
     def account(self, own: str | None) -> str | None:
         """It counts only for what a job reads or writes on the server's machine."""
@@ -83,6 +90,12 @@ class KubernetesBackend:
     def pressure(self, node: str, disk: str | None) -> Pressure:
         """Each kubelet watches its own."""
         return Pressure(0.0, None)
+
+    async def measure(self, tasks: Sequence[Task]) -> Measurement:
+        found = ((task.key, self._sightings.tasks.get(self.names.of_task(task.key))) for task in tasks)
+        return await self._meter.measure(
+            {seen.pod["metadata"]["name"]: key for key, seen in found if seen and seen.pod}
+        )
 
     def cuda_folders(self) -> Mapping[str, str]:
         return {}

@@ -98,7 +98,8 @@ class _Checkup:
         if not (verbs := [verb for verb, allowed in zip(right.verbs, answers, strict=True) if not allowed]):
             return None
         where = "the whole cluster" if right.everywhere else self._connection.namespace
-        message = f"It may not {', '.join(verbs)} {right.resource} in {where}."
+        resource = f"{right.resource}.{right.group}" if right.group else right.resource
+        message = f"It may not {', '.join(verbs)} {resource} in {where}."
         return Check("rights", "failed" if right.vital else "warning", message, right.cost)
 
     async def _may(self, right: Right, verb: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from corral.backends.kubernetes.link.connection import CLAIMS, EVENTS, JOBS, NODES, PODS, QUOTAS, SECRETS, SERVICES
+from corral.backends.kubernetes.metering import GROUP as METRICS
 
 _FOLLOW, _ENTER = ("list", "watch"), ("create", "get")
 _KEEP = ("create", "get", "list", "patch", "delete")
@@ -31,6 +32,7 @@ def rights(tenant: bool) -> tuple[Right, ...]:
         Right(EVENTS, _FOLLOW, "corral why cannot tell all that keeps a pod from starting."),
         Right(CLAIMS, _OWN, "Volumes do not work."),
         Right("configmaps", ("get",), "A manifest cannot name a ConfigMap that was made with kubectl."),
+        Right(PODS, ("list",), "Jobs have no plots of their CPU and memory use.", group=METRICS),
     )
     if tenant:
         return (

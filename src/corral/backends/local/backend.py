@@ -21,10 +21,11 @@ from corral.backends.local.engine import Engines
 from corral.backends.local.launcher_link import LauncherLink
 from corral.backends.local.link import Link
 from corral.backends.local.machine import LocalNode
+from corral.backends.local.metering import Meter
 from corral.backends.local.runtime import LAUNCHER_LOCK, cgroups
 from corral.backends.local.runtime.messages import Account
 from corral.backends.local.watch import Watch
-from corral.backends.protocol import Console, GangLaunch, Hindrance, Pressure
+from corral.backends.protocol import Console, GangLaunch, Hindrance, Measurement, Pressure
 from corral.config import Settings
 from corral.model.access import Channel, Visit
 from corral.model.cluster import Node
@@ -32,10 +33,14 @@ from corral.model.errors import Conflict, Refusal
 from corral.model.events import Order, TaskEvent
 from corral.model.job import Cause, Exit, Job, Placement, Task, TaskKey
 from corral.model.spec import JobSpec, Role
+from corral.model.use import Gauge
+
+_NO_FIGURE = "NVIDIA's driver gives no such figure for these GPUs, or they are only declared in corral.yaml."
 
 
 class LocalBackend:
     claims = None
+    unmeasured: Mapping[Gauge, str] = dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), _NO_FIGURE)
 
     def __init__(
         self, folder: Path, installation: str, nodes: Sequence[LocalNode], settings: Settings | None = None
@@ -53,6 +58,7 @@ class LocalBackend:
         self._briefs = Briefs(scratch, delegated_cgroup(settings.cgroup), usual_files)
         self.accounts = Accounts(folder, scratch, settings)
         self._watches: dict[TaskKey, Watch] = {}
+        self._meter = Meter()
 
     def account(self, own: str | None) -> str | None:
         return self.accounts.name_for(own)
@@ -82,6 +88,11 @@ class LocalBackend:
         with suppress(OSError):
             free = shutil.disk_usage(disk or self._briefs.scratch).free
         return Pressure(os.getloadavg()[0] / (os.cpu_count() or 1), free)
+
+    async def measure(self, tasks: Sequence[Task]) -> Measurement:
+        watched = ((task, watch) for task in tasks if (watch := self._watches.get(task.key)))
+        found = {task.key: (watch.whereabouts, task.placement.gpus) for task, watch in watched}
+        return await asyncio.to_thread(self._meter.measure, found)
 
     def cuda_folders(self) -> Mapping[str, str]:
         return libraries.cuda_folders()

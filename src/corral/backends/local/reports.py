@@ -24,7 +24,9 @@ def read(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
 def _checked(report: dict[str, Any]) -> dict[str, Any] | None:
     match report["event"]:
         case "started":
-            sound = _is_time(report["at"]) and _is_count(report["pid"], 2**22)
+            sound = _is_time(report["at"]) and all(
+                _is_count(pid, 2**22) for pid in (report["pid"], report.get("container"))
+            )
         case "ended" | "kept":
             Cause(report["cause"])
             sizes = all(_is_count(size, _LARGEST_SIZE) for size in (report["peak"], report.get("disk")))

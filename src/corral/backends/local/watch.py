@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from corral.backends.local import orphans, reports
+from corral.backends.local.metering import Whereabouts
 from corral.model.events import Order, TaskEnded, TaskEvent, TaskKept, TaskStarted
 from corral.model.job import Cause, Exit, TaskKey
 
@@ -57,6 +58,13 @@ class Watch:
     @property
     def address(self) -> str:
         return self._path + ".sock"
+
+    @property
+    def whereabouts(self) -> Whereabouts | None:
+        """None for a container whose processes cannot be seen from here."""
+        if (inside := self._start.get("container", 0)) is None:
+            return Whereabouts(pid) if (pid := self._start["pid"]) else None
+        return Whereabouts(inside, True, bool(self._start.get("cgroup"))) if inside else None
 
     def foreign_uid(self) -> int | None:
         """That of the task's account, if it is not the server's."""

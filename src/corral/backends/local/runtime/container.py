@@ -47,6 +47,7 @@ class Container:
         self._size, self._size_due = 0, 0.0
         self.cgroup: str | None = None
         self._seen = False
+        self.first_pid = 0  # if it is seen
 
     def prepare(self) -> None:
         os.makedirs(f"{self._files}/shared")
@@ -66,6 +67,7 @@ class Container:
         if (pid := found.partition("\n")[0]).isdigit():
             self._first_process = f"/proc/{pid}"
             self._seen = _runs(self._first_process)  # not where /proc hides other accounts
+            self.first_pid = int(pid) if self._seen else 0
             self.cgroup = cgroups.of(self._first_process) if "memory" in self._container["engine"]["limits"] else None
 
     def pipe(self, stream: int) -> tuple[int, int]:

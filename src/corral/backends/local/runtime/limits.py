@@ -63,15 +63,15 @@ class Limits:
             return "out_of_memory"  # in a container the kernel kills one process, for which the rest may wait for ever
         processes, limit = self._place.processes(), self._task["memory"] or float("inf")
         if not processes and self._place.cgroup:
-            self.memory = max(self.memory, _total(f"{self._place.cgroup}/memory.stat", (b"anon ", b"shmem ")))
+            self.memory = max(self.memory, in_cgroup(self._place.cgroup))
             return None
-        rough = {process: 1024 * _total(f"{process}/status", (b"RssAnon:", b"RssShmem:")) for process in processes}
+        rough = {process: resident(process) for process in processes}
         used = sum(rough.values())
         if len(processes) > 1:  # forks share pages, and only the costly count sees that
             if used <= limit and used < 1.1 * self._rough_peak:
                 return None
             self._rough_peak = max(self._rough_peak, used)
-            used = sum(_own_share(process, most) for process, most in rough.items())
+            used = sum(own_share(process, most) for process, most in rough.items())
         self.memory = max(self.memory, used)
         return "out_of_memory" if used > limit else None
 
@@ -86,18 +86,27 @@ class Limits:
         return "disk_limit" if is_over else None
 
 
-def _own_share(process: str, resident: int) -> int:
+def in_cgroup(path: str) -> int:
+    return _total(f"{path}/memory.stat", (b"anon ", b"shmem "))
+
+
+def resident(process: str) -> int:
+    """With the pages that it shares."""
+    return 1024 * _total(f"{process}/status", (b"RssAnon:", b"RssShmem:"))
+
+
+def own_share(process: str, most: int) -> int:
     """A process that has ended meanwhile counts as nothing. One that may not be inspected counts in full."""
     try:
         with open(f"{process}/smaps_rollup", "rb") as file:
             lines = file.readlines()
     except (PermissionError, FileNotFoundError):
-        return resident if os.path.exists(process) else 0
+        return most if os.path.exists(process) else 0
     except OSError:
         return 0
     parts = [line for line in lines if line.startswith((b"Pss_Anon:", b"Pss_Shmem:"))]
     parts = parts or [line for line in lines if line.startswith(b"Pss:")]  # before Linux 5.3
-    return min(resident, 1024 * sum(int(line.split()[1]) for line in parts))
+    return min(most, 1024 * sum(int(line.split()[1]) for line in parts))
 
 
 def _total(path: str, keys: tuple[bytes, ...]) -> int:

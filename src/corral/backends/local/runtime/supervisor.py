@@ -183,7 +183,9 @@ class Supervisor:
             raise _not_set_up(error) from None
         self._begin(files)
         self._limits.start()
-        self._reports.send(event="started", at=time.time(), pid=os.getpid())
+        inside = self._place.first_pid if isinstance(self._place, Container) else None
+        has_cgroup = bool(self._place.cgroup)
+        self._reports.send(event="started", at=time.time(), pid=os.getpid(), container=inside, cgroup=has_cgroup)
 
     def _begin(self, files: dict[int, int]) -> None:
         try:

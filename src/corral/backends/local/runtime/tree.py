@@ -53,9 +53,16 @@ def freeze() -> None:
 
 
 def descendants() -> list[int]:
+    return below(os.getpid(), table_if_needed())
+
+
+def table_if_needed() -> dict[int, list[int]] | None:
+    return None if _LISTS_CHILDREN else children_by_parent()
+
+
+def below(ancestor: int, table: dict[int, list[int]] | None) -> list[int]:
     """Parents come before their children."""
-    table = None if _LISTS_CHILDREN else children_by_parent()
-    found = [os.getpid()]
+    found = [ancestor]
     for pid in found:
         found += _children(pid) if table is None else table.get(pid, [])
     return found[1:]
