@@ -4,12 +4,14 @@ import http.client
 import itertools
 import json
 import subprocess
-from urllib.parse import urlsplit
+from contextlib import closing
+from urllib.parse import urlencode, urlsplit
 
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tests.openpai import PASSWORD, Pai, protocol
+from tests.routes.rules import FORM, JSON
 
 PRIVATE = "xyzzy"  # in all that another user must not see
 
@@ -20,7 +22,8 @@ class Lab:
     def __init__(self, site, port):
         """Something listens on the `port`."""
         self.site, self.port, self._count = site, port, itertools.count()
-        self.people = {"stranger": None, "other": site.person("other"), "admin": site.person("boss", admin=True)}
+        self.people = {"stranger": None, "other": site.person("other", password=PASSWORD)}
+        self.people["admin"] = site.person("boss", admin=True, password=PASSWORD)
         self.people["owner"] = site.person("owner", ["team"], password=PASSWORD)
         self.host = urlsplit(self.people["owner"].env["CORRAL_URL"]).netloc
         self.owner, self.admin = self.people["owner"].client, self.people["admin"].client
@@ -62,22 +65,28 @@ class Lab:
     def as_caller(self, method, path, body):
         return self.send(self.token, method, f"/api/v1{path}", body)
 
-    def send(self, token, method, target, body=None, kind="application/json"):
+    def cookie(self, person):
+        """That of a new session in a browser."""
+        with closing(http.client.HTTPConnection(self.host, timeout=60)) as connection:
+            form = urlencode({"user": person.name, "password": PASSWORD})
+            connection.request("POST", "/sign-in", form, {"Content-Type": FORM})
+            return connection.getresponse().getheader("Set-Cookie").partition(";")[0]
+
+    def send(self, token, method, target, body=None, kind=JSON, cookie=None):
         """The status and the answer. Bytes are sent as they are."""
+        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | ({"Cookie": cookie} if cookie else {})
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         if method == "STREAM":
-            return self._open_stream(token, target, data)
+            return self._open_stream(headers, target, data)
         connection = http.client.HTTPConnection(self.host, timeout=60)
-        headers = {"Content-Type": kind} | ({"Authorization": f"Bearer {token}"} if token else {})
-        connection.request(method, target, data, headers)
+        connection.request(method, target, data, headers | {"Content-Type": kind})
         with connection.getresponse() as response:
             data, is_json = response.read(), response.getheader("Content-Type") == "application/json"
         connection.close()
         return response.status, json.loads(data) if is_json else data
 
-    def _open_stream(self, token, target, request):
+    def _open_stream(self, headers, target, request):
         """Past the handshake, the status is "ready" or the code of the error."""
-        headers = {"Authorization": f"Bearer {token}"}
         try:
             with connect(f"ws://{self.host}{target}", additional_headers=headers, proxy=None) as link:
                 link.send(b"\x06" + request)

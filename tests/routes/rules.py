@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 CALLERS = ("admin", "owner", "other", "stranger")  # the last ones look at all that the first have left
 ANYBODY, USER, OWNER, ADMIN, NOBODY = (CALLERS[:count] for count in (4, 3, 2, 1, 0))
 ONLY_OWNER = ("owner",)
+JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Table:
     names: Callable  # (lab, path) to the names for a path, unless its rule gives others
     outcome: Callable  # (lab, method, path, status, answer) checks the answer's form, and returns its status
     address: Callable = str  # from a path to where it is called
+    encode: Callable = lambda body: body  # what is not bytes afterwards is sent as JSON
+    kind: str = JSON
 
     def rows(self):
         return [(*route.split()[:2], rule) for route, rule in self.rules.items()]

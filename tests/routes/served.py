@@ -8,10 +8,12 @@ from starlette.routing import Mount, Route, Router, WebSocketRoute
 from corral.api.application import create_application
 from corral.api.gate import Gate
 from corral.api.peers import Front
+from corral.portal.wing import portal_wing
 
 
 def assembled():
-    return create_application(MagicMock(), Front(None, ()), "http://x", None, None)
+    parts = MagicMock(), Front(None, ()), "http://x"
+    return create_application(*parts, None, None, portal_wing(*parts))
 
 
 def routes_of(app, prefix=""):

@@ -13,12 +13,12 @@ from starlette.staticfiles import StaticFiles
 
 from corral.api.gate import Wing
 from tests.harness import CLUSTER, free_port, need
-from tests.routes import native, openpai
+from tests.routes import native, openpai, portal
 from tests.routes.lab import PRIVATE, Lab
-from tests.routes.rules import CALLERS
+from tests.routes.rules import CALLERS, FORM, JSON
 from tests.routes.served import assembled, routes_of
 
-TABLES = (native.TABLE, openpai.TABLE)
+TABLES = (native.TABLE, openpai.TABLE, portal.TABLE)
 ROWS = [(table, *row) for table in TABLES for row in table.rows()]
 KNOWN = {f"{method} {path}" for _, method, path, _ in ROWS}
 
@@ -32,7 +32,16 @@ def lab(make_site):
 
 
 def target(table, path, asked):
-    return f"{table.address(path).format(**asked)}?{urlencode(asked.get('query', {}))}"
+    query = urlencode(asked.get("query", {}), doseq=True, errors="surrogatepass")
+    return f"{table.address(path).replace(':path}', '}').format(**asked)}?{query}"
+
+
+def call(lab, table, method, path, asked, token, cookie=None):
+    return lab.send(token, method, target(table, path, asked), table.encode(asked.get("body")), table.kind, cookie)
+
+
+def amiss(caller, rule, status, answer):
+    return status not in rule.expects(caller) or (caller in ("other", "stranger") and PRIVATE in str(answer))
 
 
 def test_every_route_is_open_to_whom_it_should_be_and_answers_as_documented(lab):
@@ -42,18 +51,34 @@ def test_every_route_is_open_to_whom_it_should_be_and_answers_as_documented(lab)
     wrong = []
     for caller, (table, method, path, rule) in itertools.product(CALLERS, ROWS):
         asked = table.ready(lab, caller, path, rule)
-        status, answer = lab.send(lab.token, method, target(table, path, asked), asked.get("body"))
+        status, answer = call(lab, table, method, path, asked, lab.token)
         status = table.outcome(lab, method, path, status, answer)
-        if status not in rule.expects(caller) or (caller in ("other", "stranger") and PRIVATE in str(answer)):
+        if amiss(caller, rule, status, answer):
             wrong.append((method, path, caller, status, str(answer)[:200]))
     assert wrong == []
+    assert list(opened_wrongly_by_a_cookie(lab)) == []
+
+
+def opened_wrongly_by_a_cookie(lab):
+    """It reads the portal's pages as its user. For all else it counts for nothing, even an admin's."""
+    for caller in ("admin", "owner", "other"):
+        cookie = lab.cookie(lab.people[caller])
+        for table, method, path, rule in ROWS:
+            reads = table is portal.TABLE and method == "GET"
+            if reads or (caller == "admin" and "stranger" not in rule.who):
+                asked = table.ready(lab, caller if reads else "stranger", path, rule)
+                status, answer = call(lab, table, method, path, asked, None, cookie)
+                if amiss(caller if reads else "stranger", rule, status, answer):
+                    yield method, path, caller, status, str(answer)[:200]
 
 
 def test_the_walk_finds_a_new_route_wherever_it_is_added(tmp_path):
     def endpoint(): ...
 
     gate, portal, inner, router = assembled(), FastAPI(openapi_url=None), FastAPI(openapi_url=None), APIRouter()
-    lazy, app = (next(wing.app for wing in gate._wings if wing.prefix == one) for one in ("/rest-server/", "/"))
+    lazy, app = (
+        next(one.app for one in gate._wings if path.startswith(one.prefix)) for path in ("/rest-server/", "/api/")
+    )
     (pai := lazy._build()).put("/rest-server/api/v2/new")(endpoint)
     lazy._build = lambda: pai
     router.post("/new")(endpoint)
@@ -112,20 +137,24 @@ def spoilt(value, bad):
         yield from ([one] for one in spoilt(part, bad))
 
 
-def bad_requests(method, path, rule, asked):
+def bad_requests(table, method, path, rule, asked):
     """Names for the path, a body and its type. Schemathesis makes no text that is not Unicode, and programs do."""
-    given, json, form = asked.get("body"), "application/json", "application/x-www-form-urlencoded"
-    for name in re.findall(r"{(\w+)}", path):
+    given = asked.get("body")
+    for name in re.findall(r"{(\w+)", path):
         for bad in ("%00", "%ff%00", "%ed%a0%80", "-1", "owner~a~" + "9" * 18, "9" * 30):
-            yield asked | {name: bad}, given, json
+            yield asked | {name: bad}, given, table.kind
     if method == "GET":
+        query = asked.get("query", {})
+        for key in query | rule.optional if table is portal.TABLE else ():
+            for bad in ("", "\ud800", "\0", "-1", "nan", "9" * 30):
+                yield asked | {"query": query | {key: bad}}, given, table.kind
         return
     for bad in ("\ud800", "\0", 10**30, [{}]):
-        yield from ((asked, one, json) for one in spoilt(given, bad))
+        yield from ((asked, one, table.kind) for one in spoilt(given, bad))
         for key, value in rule.optional.items():
-            yield from ((asked, (given or {}) | {key: one}, json) for one in spoilt(value, bad))
+            yield from ((asked, (given or {}) | {key: one}, table.kind) for one in spoilt(value, bad))
     if given:
-        yield from itertools.product([asked], (b"", b"\xff\x00", b"a[=1&b", b"{" * 5000), (json, form))
+        yield from itertools.product([asked], (b"", b"\xff\x00", b"a[=1&b", b"{" * 5000), (JSON, FORM))
 
 
 def test_bad_input_is_never_the_servers_fault(lab):
@@ -134,8 +163,8 @@ def test_bad_input_is_never_the_servers_fault(lab):
         # Only the owner's old password is looked at, so there both call.
         callers = [one for one in ("admin", "owner") if one in rule.who][: 1 + ("password" in path)] or ["admin"]
         for caller in callers:
-            for asked, body, kind in bad_requests(method, path, rule, table.ready(lab, caller, path, rule)):
-                status, _ = lab.send(lab.token, method, target(table, path, asked), body, kind)
+            for asked, body, kind in bad_requests(table, method, path, rule, table.ready(lab, caller, path, rule)):
+                status, _ = lab.send(lab.token, method, target(table, path, asked), table.encode(body), kind)
                 if status in ("internal", *range(500, 600)):
                     failed.append((method, target(table, path, asked), ascii(body)[:200]))
     assert failed == []

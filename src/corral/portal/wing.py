@@ -39,7 +39,8 @@ def portal_wing(services: Services, front: Front, url: str) -> Wing:
         return create_app(services, front, url)
 
     def viewer(scope: Scope) -> Caller:
-        return services.credentials.by_viewing_pass(HTTPConnection(scope).cookies.get(cookie_name(services), ""))
+        shown = HTTPConnection(scope).cookies.get(cookie_name(services))
+        return services.credentials.by_token("") if shown is None else services.credentials.by_viewing_pass(shown)
 
     def refusing(fault: Exception) -> ASGIApp:
         async def refuse(scope: Scope, receive: Receive, send: Send) -> None:
