@@ -16,3 +16,17 @@ int nvmlDeviceGetUUID(void *device, char *uuid, unsigned size) {
     snprintf(uuid, size, "GPU-%ld000-aaaa", (long)device - 1);
     return 0;
 }
+
+/* The first is busy, and the last is idle. */
+int nvmlDeviceGetUtilizationRates(void *device, unsigned *rates) {
+    rates[0] = rates[1] = (long)device == 1 ? 80 : 0;
+    return 0;
+}
+
+struct memory { unsigned version; unsigned long long total, reserved, free, used; };
+
+int nvmlDeviceGetMemoryInfo_v2(void *device, struct memory *memory) {
+    memory->total = 40ULL << 30;
+    memory->used = (long)device == 1 ? 30ULL << 30 : 0;
+    return 0;
+}

@@ -61,6 +61,7 @@ API = {
     "GET /jobs/{job}/wait": Rule(USER, query(timeout=0)),
     "GET /jobs/{job}/why": Rule(USER),
     "GET /jobs/{job}/source": Rule(OWNER),
+    "GET /jobs/{job}/use": Rule(OWNER),
     "GET /jobs/{job}/logs": Rule(OWNER),
     "POST /jobs/{job}/output": Rule(OWNER, body()),
     **{f"POST /jobs/{{job}}/{verb}": Rule(OWNER, a_new_job) for verb in ("stop", "suspend", "resume", "rerun")},

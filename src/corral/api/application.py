@@ -18,6 +18,7 @@ from corral.api import (
     people_routes,
     sign_in_routes,
     stream_routes,
+    use_routes,
     volume_routes,
 )
 from corral.api.answers import answer_errors, schema_of
@@ -69,6 +70,7 @@ def native_app(
     router = APIRouter(prefix=replies.API, responses={"4XX": error, "5XX": error})
     job_routes.add_job_routes(router, services.jobs)
     job_routes.add_output_routes(router, services.jobs, services.output)
+    use_routes.add_use_route(router, services.meters)
     stream_routes.add_stream_route(router, services.access, open_ssh)
     cluster_routes.add_cluster_routes(router, services.cluster, describe)
     belonging_routes.add_belonging_routes(router, services.belongings)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from typing import Literal, Unpack
 
     from corral.client.submission import Options, Path
+    from corral.wire.use import JobUse
 
     JobRef = Job | int | str
 
@@ -265,6 +266,16 @@ class Client(Access, CodeCalls, ObjectCalls, PeopleCalls, SignInCalls, VolumeCal
     def why(self, job: JobRef) -> Why:
         """What is in its way, when it is expected to start, and what would start it sooner."""
         return Why.from_json(self._connection.call("GET", self._path(job) + "/why"))
+
+    def use(self, job: JobRef, *, task: str | None = None, attempt: int | None = None) -> JobUse:
+        """The CPUs, memory and GPUs that it has used over time: all its tasks together, or a role, or ROLE.INDEX."""
+        from corral.wire.use import JobUse
+
+        reference, task = self._aimed(job, task)
+        query = "&".join(
+            f"{name}={quote(str(value))}" for name, value in (("task", task), ("attempt", attempt)) if value
+        )
+        return JobUse.from_json(self._connection.call("GET", f"/jobs/{quote(reference)}/use?{query}"))
 
     def source(self, job: JobRef) -> Source:
         return Source.from_json(self._connection.call("GET", self._path(job) + "/source"))
