@@ -19,7 +19,7 @@ def test_plots_appear_as_a_job_runs_for_all_its_tasks_or_one(make_site, visit, t
     job = visitor.shell.submit("sleep 600", "--replicas", "3", "--gpus", "1", "--memory", "1Gi")
     page = visitor.go(f"/jobs/{job}/use")
     gpus, memory = (page.get_by_role("region", name=name, exact=True) for name in ("GPU use", "Memory"))
-    expect(gpus).to_contain_text("0.8 GPUs")
+    expect(gpus).to_contain_text("0.8 (27%)")
     expect(memory).to_contain_text("3Gi")
     expect(page.locator(".plot canvas")).to_have_count(4)
     assert visitor.barriers() == []

@@ -48,7 +48,9 @@ def _curve(curve: Curve | None, unit: int) -> use.Curve | None:
     def scaled(value: float) -> float:
         return round(value / unit, 3)
 
-    return curve and use.Curve(
+    if curve is None:
+        return None
+    return use.Curve(
         mean=scaled(curve.mean),
         peak=scaled(curve.peak),
         means=[value and scaled(value) for value in curve.means],

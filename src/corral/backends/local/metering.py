@@ -79,7 +79,8 @@ class Meter:
         table = tree.table_if_needed() if tasks else None
         for key, (where, gpus) in tasks.items():
             found = _look(where, table, *self._books[key]) if where else None
-            if (use := Use(*found or (None, None), *devices.of(gpus))) != Use():
+            cpus, memory = found or (None, None)
+            if (use := Use(cpus, memory, *devices.of(gpus))) != Use():
                 uses[key] = use
         return Measurement(uses, time.thread_time() - began)
 

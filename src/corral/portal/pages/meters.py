@@ -91,5 +91,5 @@ def _amount(value: float, unit: str, of: float = 0) -> str:
         power = (value >= 2**10) + (value >= 2**20)
         text = f"{round(value / 1024**power, 1):g}{'MGT'[power]}i"
     else:
-        text = f"{round(value, 2):g} {unit[:-1] if round(value, 2) == 1 else unit}"
+        text = f"{round(value, 2):g}" + f" {unit[:-1] if value == 1 else unit}" * (not of)
     return f"{text} ({value / of:.0%})" if of else text

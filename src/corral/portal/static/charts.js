@@ -32,7 +32,7 @@ export function chart(element, draw) {
     const option = {
       animation: false,
       textStyle: { fontFamily: style.fontFamily, color: look.faint },
-      grid: { left: 4, right: 12, top: 12, bottom: 4, outerBoundsMode: "same" },
+      grid: { left: 4, right: 32, top: 12, bottom: 4, outerBoundsMode: "same" },
       ...own,
       tooltip: {
         trigger: "axis",

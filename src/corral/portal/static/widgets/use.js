@@ -13,7 +13,7 @@ function amount(value, unit) {
 function points({ begins, ends }, values) {
   return values.flatMap((value, at) => {
     const [begin, end] = [begins[at] * 1000, ends[at] * 1000];
-    const gap = at && begins[at] > ends[at - 1] ? [[(ends[at - 1] * 1000 + begin) / 2, null]] : [];
+    const gap = at && begins[at] > ends[at - 1] ? [[begin - 1, null]] : [];
     const opens = !at || gap.length || values[at - 1] === null;
     return [...gap, ...(opens ? [[begin, value]] : []), [end, value]];
   });
