@@ -25,6 +25,7 @@ TOO_YOUNG, YOUNG = 0.5, 120.0
 COST = 0.01  # the most of one core that measuring takes
 IDLE_BELOW, IDLE_AFTER = 5, 300.0  # percent, and seconds
 MOST_STRETCHES, LEAST_STRETCHES, MOST_PARTS = 400, 40, 20_000  # of a plot. A part is one task in one stretch
+PLOT_COST = 0.05  # the most of one core that a page takes which keeps asking for the same plot
 _PAGE = 500
 
 
@@ -53,6 +54,7 @@ class MeterService:
         self._latest: dict[TaskKey, _Latest] = {}
         self._writing: float | None = None  # the time of the samples that only some files have yet
         self._complaint = ""
+        self._plots: dict[object, asyncio.Task[Plot]] = {}
 
     def gpu_use(self, key: TaskKey) -> tuple[int, ...] | None:
         """How busy each GPU of a running task is, in percent and in the order of its placement. None is unknown."""
@@ -75,12 +77,32 @@ class MeterService:
             made = counted(len(job.attempts), "attempt")
             raise NotFound(f"Job {job.id} has no attempt {attempt}: it has made {made}.")
         attempt = attempt or len(job.attempts) or None
-        plot = await asyncio.to_thread(self._plot, job, task, attempt, self._writing or time.time())
+        plot = await self._shared_plot(job, task, attempt)
         roles = (role for role in job.spec.roles if task is None or role.name in (task, task.rpartition(".")[0]))
         gauges = Gauge if any(role.resources.gpus for role in roles) else (Gauge.CPUS, Gauge.MEMORY)
         lacking = (gauge for gauge in gauges if gauge not in plot.curves)
         reasons = self._backend.unmeasured
         return JobUse(job, attempt, task, plot, {gauge: reasons[gauge] for gauge in lacking if gauge in reasons})
+
+    async def _shared_plot(self, job: Job, task: str | None, attempt: int | None) -> Plot:
+        """One of a thousand tasks takes seconds, so each is kept for a time that grows with its cost."""
+        key, loop = (job.id, job.state, task, attempt), asyncio.get_running_loop()
+
+        def timed(before: float) -> tuple[Plot, float]:
+            began = time.thread_time()
+            return self._plot(job, task, attempt, before), time.thread_time() - began
+
+        async def make() -> Plot:
+            cost = 0.0
+            try:
+                plot, cost = await asyncio.to_thread(timed, self._writing or time.time())
+                return plot
+            finally:
+                loop.call_later(cost / PLOT_COST, self._plots.pop, key)
+
+        if key not in self._plots:
+            self._plots[key] = loop.create_task(make())
+        return await asyncio.shield(self._plots[key])
 
     def _plot(self, job: Job, task: str | None, attempt: int | None, before: float) -> Plot:
         keys, serial = list[TaskKey](), 0
