@@ -18,8 +18,18 @@ def moment(at: str | float | None, form: str = "full") -> Markup:
     return Markup('<time datetime="{}" data-form="{}">{}</time>').format(when.isoformat(), form, text)
 
 
+def elapsed(start: str | None, end: str | None = None) -> str:
+    """From `start` to `end`, or until now. Seconds show only in the first minutes."""
+    if not start:
+        return ""
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
+    seconds = (until - datetime.fromisoformat(start)).total_seconds()
+    return round_duration(seconds if seconds < 120 else seconds // 60 * 60)
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "moment": moment,
+    "elapsed": elapsed,
     "duration": round_duration,
     "exact_duration": format_duration,
     "size": round_size,

@@ -32,6 +32,9 @@ _BATCH = 500
 _WHOLE = (jobs.c.job == submissions.c.job) & (jobs.c.element == WHOLE_JOB)
 _PUBLIC_NAME = case((func.json_extract(submissions.c.spec, "$.named_after_command") == 1, ""), else_=submissions.c.name)
 _PRIORITY = func.json_extract(submissions.c.spec, "$.priority")
+_LOADING = select(
+    submissions.c.job, submissions.c.spec, submissions.c.user, submissions.c.submitted_at, jobs.c.progress
+).where(_WHOLE, submissions.c.job.in_(bindparam("numbers", expanding=True)))
 _FIRST_NAMED = (
     select(submissions.c.job)
     .where(submissions.c.name == bindparam("name"), submissions.c.user == bindparam("user"))
@@ -90,16 +93,8 @@ class Finder:
 
     def page(self, search: Search) -> list[Job]:
         """Without their tasks."""
-        columns = (submissions.c.job, submissions.c.spec, submissions.c.user, submissions.c.submitted_at)
-        loading = select(*columns, jobs.c.progress).where(_WHOLE)
         with self._engine.connect() as connection:
-            numbers = _numbers(connection, search)  # first, so that sorting does not carry each job's record along
-            found = {
-                number: records.load_job(JobId(number), *rest)
-                for batch in _batches(numbers)
-                for number, *rest in connection.execute(loading.where(submissions.c.job.in_(batch)))
-            }
-        return [found[number] for number in numbers]
+            return loaded(connection, _numbers(connection, search))
 
     def count(self, search: Search) -> int:
         with self._engine.connect() as connection:
@@ -127,6 +122,16 @@ class Finder:
         query = query if attempt is None else query.where(tasks.c.attempt == attempt)
         with self._engine.connect() as connection:
             return list(map(records.load_task, connection.scalars(query.order_by(tasks.c.serial + 0))))
+
+
+def loaded(connection: Connection, numbers: Sequence[int]) -> list[Job]:
+    """Without their tasks. Finding the numbers first spares a sort from carrying each job's record along."""
+    found = {
+        number: records.load_job(JobId(number), *rest)
+        for batch in _batches(numbers)
+        for number, *rest in connection.execute(_LOADING, {"numbers": batch})
+    }
+    return [found[number] for number in numbers]
 
 
 def _batches(numbers: Sequence[int]) -> list[list[int]]:

@@ -29,6 +29,10 @@ submissions = Table(  # what was submitted, as it may have been modified since; 
     Column("origin", Text, nullable=False),
     Index("submissions_by_key", "idempotency_key"),
     Index("submissions_by_name", "name"),
+    # Each of these answers a list's filters alone: a row of the table fills a page or more.
+    Index("submissions_in_order", "job", "user", "queue", "name"),
+    Index("submissions_by_user", "user", "job", "queue", "name"),
+    Index("submissions_by_queue", "queue", "job", "user", "name"),
 )
 
 jobs = Table(

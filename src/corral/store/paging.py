@@ -1,0 +1,155 @@
+"""A list of jobs, read on from a place in it. Nothing is counted or skipped, so a page costs the same at any depth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from itertools import chain
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Engine,
+    Select,
+    asc,
+    desc,
+    exists,
+    func,
+    intersect,
+    or_,
+    select,
+    tuple_,
+)
+
+from corral.model.job import Job, JobId, State
+from corral.store.search import loaded
+from corral.store.tables import WHOLE_JOB, jobs, submissions
+
+FEW = 500  # so many matches are sorted. Where there are more, a walk in the wanted order soon meets a page of them
+
+
+class Sort(StrEnum):
+    NUMBER = "number"
+    USER = "user"
+    QUEUE = "queue"
+    ENDED = "ended"  # jobs that have not ended count as the latest
+
+
+class Position(NamedTuple):
+    number: int
+    key: str | float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    user: str | None = None
+    queue: str | None = None
+    states: Sequence[State] = tuple(State)
+    text: str = ""  # its number, or a part of its name or user
+    reader: str | None = None  # the commands that other users' jobs are named after are not searched for them
+    sort: Sort = Sort.NUMBER
+    descending: bool = True
+
+    def position(self, job: Job) -> Position:
+        keys: dict[Sort, str | float | None] = {Sort.USER: job.user, Sort.QUEUE: job.queue, Sort.ENDED: job.ended_at}
+        return Position(job.id.number, keys.get(self.sort))
+
+
+_KEYS: dict[Sort, Column[Any]] = {
+    Sort.USER: submissions.c.user,
+    Sort.QUEUE: submissions.c.queue,
+    Sort.ENDED: jobs.c.ended_at,
+}
+
+
+def read_page(engine: Engine, listing: Listing, after: Position | None, limit: int) -> list[Job]:
+    """An array is one job, and jobs come without their tasks. It blocks."""
+    with engine.connect() as connection:
+        return loaded(connection, _numbers(connection, listing, after, limit))
+
+
+def _numbers(connection: Connection, listing: Listing, after: Position | None, limit: int) -> list[int]:
+    fixed = {Sort.USER: listing.user, Sort.QUEUE: listing.queue}.get(listing.sort)
+    if listing.sort is Sort.NUMBER or fixed is not None:
+        return _by_number(connection, listing, after, limit)
+    if listing.sort is not Sort.ENDED:
+        return _by_key(connection, listing, after, limit)
+    parts = [False, True] if listing.descending else [True, False]  # by whether their jobs have ended
+    found: list[int] = []
+    for ended in parts[parts.index(after.key is not None) if after else 0 :]:
+        part = replace(listing, states=[state for state in listing.states if state.final == ended])
+        if part.states and len(found) < limit:
+            found += (_by_key if ended else _by_number)(connection, part, after, limit - len(found))
+        after = None
+    return found
+
+
+def _by_number(connection: Connection, listing: Listing, after: Position | None, limit: int) -> list[int]:
+    """The index of each state is merged with that of the submissions, so neither table is read."""
+
+    def of(number: Column[int], *conditions: ColumnElement[bool]) -> Select[int]:
+        onward = [number < after.number if listing.descending else number > after.number] if after else []
+        return select(number).where(*conditions, *onward)
+
+    def run(*parts: Select[int]) -> list[int]:
+        query = intersect(*parts) if parts[1:] else parts[0]
+        number = query.selected_columns[0]
+        return list(connection.scalars(query.order_by(number.desc() if listing.descending else number).limit(limit)))
+
+    conditions = _conditions(listing)
+    if set(listing.states) == set(State):
+        return run(of(submissions.c.job, *conditions))
+    submitted = [of(submissions.c.job, *conditions)] * bool(conditions)
+    states = _present(connection, listing.states)
+    each = (run(of(jobs.c.job, jobs.c.state == state, jobs.c.element == WHOLE_JOB), *submitted) for state in states)
+    return sorted(chain.from_iterable(each), reverse=listing.descending)[:limit]
+
+
+def _present(connection: Connection, states: Sequence[State]) -> list[str]:
+    """Most states have no job, and one query that says so is cheaper than one for each."""
+    if len(states) < 2:
+        return [state.value for state in states]
+    asked = (exists().where(jobs.c.state == state.value, jobs.c.element == WHOLE_JOB) for state in states)
+    return [state.value for state, has in zip(states, connection.execute(select(*asked)).one(), strict=True) if has]
+
+
+def _by_key(connection: Connection, listing: Listing, after: Position | None, limit: int) -> list[int]:
+    key, conditions = _KEYS[listing.sort], _conditions(listing, indexed=False)
+    number, by_end = key.table.c.job, listing.sort is Sort.ENDED
+    any_state = set(listing.states) == {state for state in State if state.final or not by_end}
+    narrowed = replace(listing, states=tuple(State)) if any_state else listing
+    query, order = select(number), [key, number]
+    if (conditions or not any_state) and len(few := _by_number(connection, narrowed, None, FEW + 1)) <= FEW:
+        query, order = query.where(number.in_(few)), [func.coalesce(key, key), number]  # not by the key's index
+    else:
+        if conditions:
+            # With = the database would take the primary key and read the row, though an index has all that is asked.
+            same = submissions.c.job.between(number, number)
+            query = query.where(exists().where(same, *conditions)) if by_end else query.where(*conditions)
+        if not any_state:
+            own = jobs.alias()
+            states = own.c.state.in_([state.value for state in listing.states])
+            query = query.where(exists().where(states, own.c.element == WHOLE_JOB, own.c.job.between(number, number)))
+    if by_end:
+        query = query.where(jobs.c.element == WHOLE_JOB, order[0].is_not(None))
+    if after:
+        here, there = tuple_(*order), tuple_(after.key, after.number)
+        query = query.where(here < there if listing.descending else here > there)
+    return list(connection.scalars(query.order_by(*map(desc if listing.descending else asc, order)).limit(limit)))
+
+
+def _conditions(listing: Listing, indexed: bool = True) -> list[ColumnElement[bool]]:
+    """Unless they are `indexed`, they do not draw the database away from the index of the order."""
+    own = submissions.c
+    pairs = ((own.user, listing.user), (own.queue, listing.queue))
+    conditions = [(column if indexed else column + "") == value for column, value in pairs if value]
+    if not (text := listing.text):
+        return conditions
+    named = own.name.contains(text, autoescape=True)
+    if listing.reader is not None:
+        is_word = ~own.name.regexp_match("[^A-Za-z0-9_.+-]")  # which is shown as it is
+        is_given = func.json_extract(own.spec, "$.named_after_command").is_not(1)
+        named &= or_(own.user == listing.reader, is_word, is_given)
+    numbered = [own.job + 0 == job_id.number] if (job_id := JobId.parse(text)) else []
+    return [*conditions, or_(named, own.user.contains(text, autoescape=True), *numbered)]

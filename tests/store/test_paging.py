@@ -1,0 +1,108 @@
+import itertools
+import random
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import event
+
+from corral.model import lifecycle
+from corral.model.job import JobId, State
+from corral.model.spec import JobSpec, Origin, Role
+from corral.store import paging
+from corral.store.database import open_database
+from corral.store.paging import Listing, Position, Sort, read_page
+from corral.store.writer import Changes, Receipt, Writer
+
+STATES = (State.SUCCEEDED, State.FAILED, State.PENDING, State.RUNNING)
+
+
+def job(number, user="ada", queue="normal", state=State.PENDING, name="train", **spec):
+    new = lifecycle.submitted(number, JobSpec((Role(command=("true",)),), name, queue, **spec), user, number)
+    return replace(new, state=state, ended_at=number * 7 % 10 + number // 10 + 0.1 if state.final else None)
+
+
+def history(size):
+    pick = random.Random(0).choice
+    return [job(n, pick(["ada", "bo", "cy"]), pick(["normal", "short"]), pick(STATES)) for n in range(1, size + 1)]
+
+
+@pytest.fixture
+def store(tmp_path):
+    engines = []
+
+    def fill(jobs):
+        engines.append(engine := open_database(tmp_path / f"{len(engines)}.db"))
+        receipts = {one.id.number: Receipt(Origin("/")) for one in jobs}
+        with closing(Writer(engine)) as writer:
+            writer.commit(Changes([(None, one) for one in jobs], [], receipts, len(jobs)))
+        return engine
+
+    yield fill
+    for engine in engines:
+        engine.dispose()
+
+
+def numbers(engine, listing, after=None, limit=100):
+    return [one.id.number for one in read_page(engine, listing, after, limit)]
+
+
+@pytest.mark.parametrize("few", [2, 500], ids=["walking", "sorting"])
+def test_the_pages_of_every_view_add_up_to_its_jobs_in_order(store, monkeypatch, few):
+    monkeypatch.setattr(paging, "FEW", few)
+    jobs = history(40)
+    engine = store([*jobs, *(replace(one, id=JobId(one.id.number, 1)) for one in jobs[:9])])  # no element is listed
+    choices = ([None, "ada"], [None, "short"], [tuple(State), STATES[1:3], STATES[3:]], Sort, [True, False])
+    for user, queue, states, sort, descending in itertools.product(*choices):
+        listing, found, after = Listing(user, queue, states, sort=sort, descending=descending), [], None
+        while page := read_page(engine, listing, after, 7):
+            found, after = found + [one.id.number for one in page], listing.position(page[-1])
+        wanted = [job for job in jobs if {user, queue} <= {None, job.user, job.queue} and job.state in states]
+        places = sorted(map(listing.position, wanted), key=lambda one: (one.key is None, one.key or 0, one.number))
+        assert found == [one.number for one in places][:: -1 if descending else 1], listing
+
+
+def test_a_database_with_jobs_gets_the_indexes(tmp_path, store):
+    with store(history(20)).begin() as connection:
+        for name in ("in_order", "by_user", "by_queue"):
+            connection.exec_driver_sql(f"DROP INDEX submissions_{name}")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0004'")
+    with (engine := open_database(tmp_path / "0.db")).connect() as connection:
+        indexed = "SELECT job FROM submissions INDEXED BY submissions_by_user WHERE user = 'bo'"
+        found = connection.exec_driver_sql(indexed).scalars().all()
+    engine.dispose()
+    assert found == [one.id.number for one in history(20) if one.user == "bo"]
+
+
+def test_a_search_finds_names_users_and_numbers_but_not_the_commands_of_others(store):
+    names = ["100% ResNet", "python", "train --key=xyzzy"]
+    engine = store([job(n, name=name, named_after_command=n > 1) for n, name in enumerate(names, 1)] + [job(4, "bo")])
+    for text, reader, found in [
+        ("resnet", "bo", [1]),
+        ("%", "bo", [1]),
+        ("_", "bo", []),
+        ("BO", "ada", [4]),
+        ("2[7]", "bo", [2]),
+        ("pyth", "bo", [2]),
+        ("xyzzy", "bo", []),
+        ("xyzzy", "ada", [3]),
+        ("xyzzy", None, [3]),
+    ]:
+        assert numbers(engine, Listing(text=text, reader=reader)) == found, (text, reader)
+
+
+def test_the_database_does_no_more_for_a_page_of_a_longer_history(store, monkeypatch):
+    monkeypatch.setattr(paging, "FEW", 10)
+
+    def work(engine):
+        steps = []
+        event.listen(engine, "checkout", lambda own, *_: own.set_progress_handler(lambda: steps.append(1), 10))
+        for sort, user, states in itertools.product(Sort, [None, "ada", "nobody"], [tuple(State), STATES[:1]]):
+            steps.clear()
+            key = {Sort.USER: "bo", Sort.QUEUE: "short", Sort.ENDED: 12.0}.get(sort)
+            for after in (None, Position(100, key)):
+                numbers(engine, Listing(user, None, states, sort=sort), after, 10)
+            yield (sort, user, len(states)), len(steps)
+
+    short, long = (dict(work(store(history(size)))) for size in (300, 3000))
+    assert {view: (short[view], steps) for view, steps in long.items() if steps > 2 * short[view] + 10} == {}
