@@ -126,6 +126,13 @@ class Applying:
                 await control.call(lambda now: self._add_jobs(plan, now))
         return plan.steps, plan.warnings
 
+    async def rehearse(self, written: Sequence[Written]) -> tuple[list[Step], list[Admitted], list[str]]:
+        """A dry run that also gives the jobs which it would make."""
+        async with self.volumes.registrar.turn:
+            plan = await asyncio.to_thread(self._plan, written)
+        self._check_queues(plan)
+        return plan.steps, [one for _, one in plan.admitted], plan.warnings
+
     def _check_queues(self, plan: _Plan) -> None:
         """A Deployment takes the place of the one that it replaces."""
         freed = {(job.queue, job.name) for job in plan.replaced if job.unfinished}
