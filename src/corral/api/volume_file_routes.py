@@ -29,14 +29,14 @@ Checksum = Annotated[int, Field(ge=0, lt=2**32)]
 Key = Annotated[str, Path(max_length=200, description="Chosen by the sender, and the same when they resume.")]
 
 
-def _in_query(request: Request, name: str) -> Parts:
+def path_in_query(request: Request, name: str) -> Parts:
     """Starlette would replace the bytes of a name that is not UTF-8."""
     query = request.scope["query_string"].decode(errors="surrogateescape")
     return parse_inner_path(dict(parse_qsl(query, errors="surrogateescape")).get(name, ""))
 
 
 async def _path(request: Request, path: Annotated[str, Query(description="From the volume's top.")] = "") -> Parts:
-    return _in_query(request, "path")
+    return path_in_query(request, "path")
 
 
 Where = Annotated[Parts, Depends(_path)]
@@ -106,7 +106,7 @@ def add_file_routes(router: APIRouter, service: VolumeService) -> None:
         recursive: bool = False,
     ) -> Response:
         """Sorted by name, and a folder before its content."""
-        found, last = await service.files(caller, volume).entries(path, _in_query(request, "after"), limit, recursive)
+        found, last = await service.files(caller, volume).entries(path, path_in_query(request, "after"), limit, recursive)
         following = "/".join(last) if last else None
         return await asyncio.to_thread(lambda: answer(volumes.Listing(entries=[*map(_entry, found)], next=following)))
 

@@ -24,6 +24,7 @@ from corral.portal.pages import (
     submit,
     terminal,
     usage,
+    volume,
 )
 from corral.service.services import Services
 
@@ -38,6 +39,7 @@ _PAGES = (
     meters,
     submit,
     storage,
+    volume,
     cluster,
     queues,
     people,
