@@ -106,7 +106,9 @@ def add_file_routes(router: APIRouter, service: VolumeService) -> None:
         recursive: bool = False,
     ) -> Response:
         """Sorted by name, and a folder before its content."""
-        found, last = await service.files(caller, volume).entries(path, path_in_query(request, "after"), limit, recursive)
+        found, last = await service.files(caller, volume).entries(
+            path, path_in_query(request, "after"), limit, recursive
+        )
         following = "/".join(last) if last else None
         return await asyncio.to_thread(lambda: answer(volumes.Listing(entries=[*map(_entry, found)], next=following)))
 

@@ -55,7 +55,8 @@ def text_of(form: Fields) -> Draft:
     if file_name and (len(file_name) > 4096 or not file_name.isprintable()):
         raise Refusal(f"{quoted(file_name)} cannot name a file.")
     offset = int(stated) if re.fullmatch(r"-?[0-9]{1,5}", stated := form.text("utc_offset")) else 0
-    return Draft(form.raw("text").replace("\r\n", "\n"), file_name, utc_offset=offset * (abs(offset) < 86400))
+    text, like = form.raw("text").replace("\r\n", "\n"), form.text("from") or None
+    return Draft(text, file_name, utc_offset=offset * (abs(offset) < 86400), like=like)
 
 
 def fields_of(options: Options) -> Mapping[str, str]:

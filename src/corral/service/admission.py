@@ -143,7 +143,7 @@ class Admission:
         usual_retries = self._site.settings.platform_retries if spec.platform_retries is None else spec.platform_retries
         return replace(
             spec,
-            name=spec.name or _default_name(spec, origin),
+            name=spec.name or default_name(spec, origin),
             named_after_command=spec.named_after_command or not (spec.name or origin.file_name),
             queue=queue.name,
             time_limit=limit,
@@ -249,7 +249,7 @@ def _drafts(
     return drafts, faults, warnings
 
 
-def _default_name(spec: JobSpec, origin: Origin) -> str:
+def default_name(spec: JobSpec, origin: Origin) -> str:
     """The file's name without its ending, or the program's."""
     if origin.file_name:
         name = posixpath.splitext(posixpath.basename(origin.file_name))[0]

@@ -2,10 +2,14 @@
 
 import asyncio
 import re
+from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from corral import formats
-from corral.documents import Problem
+from corral.documents import Problem, in_order
+from corral.formats.hiding import MARK
 from corral.model.errors import Refusal
 from corral.model.job import JobId
 from corral.model.spec import JobSpec, Origin, Role
@@ -16,6 +20,9 @@ from corral.service.callers import Caller
 from corral.service.explanations import Prospect
 from corral.service.manifests import ManifestService
 from corral.service.options import Options
+from corral.service.precedents import HIDDEN, Precedent, precedent_of
+
+_ASK = "{} stands for a secret that cannot be carried over. Put its value in its place."
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,7 @@ class Draft:
     file_name: str | None = None  # None: it is a script
     options: Options = Options()  # noqa: RUF009 - frozen
     utc_offset: int = 0
+    like: str | None = None  # the job that it is an edited copy of
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +55,8 @@ class Drafts:
     manifests: ManifestService
 
     async def check(self, caller: Caller, draft: Draft) -> formats.Reading:
-        """What is wrong with a file by itself, at its lines."""
-        jobs = self.manifests.jobs
-        reading = await asyncio.to_thread(formats.read_jobs, draft.text, jobs.admission.surroundings(draft.utc_offset))
-        return replace(reading, warnings=tuple(in_pods.of_concern(reading.warnings, jobs.site.settings)))
+        """What is wrong with its text alone, at the lines that its writer sees."""
+        return await asyncio.to_thread(self._read, draft, await self._own_precedent(caller, draft))
 
     async def preview(self, caller: Caller, draft: Draft) -> Outlook:
         """Its warnings are those that `check` does not give."""
@@ -75,19 +81,51 @@ class Drafts:
         steps, warnings = await service.apply(caller, submission, draft.options.queue, create, False, key)
         return Made([JobId(step.job) for step in steps if step.job], steps, warnings)
 
+    async def _own_precedent(self, caller: Caller, draft: Draft) -> Precedent | None:
+        found = await precedent_of(self.manifests.jobs, caller, draft.like) if draft.like else None
+        return found if found and found.is_own and (found.file_name is None) == (draft.file_name is None) else None
+
+    def _read(self, draft: Draft, like: Precedent | None) -> formats.Reading:
+        jobs = self.manifests.jobs
+        lines = [like.restore(line) if like else line for line in draft.text.split("\n")]
+        lost = [Problem(n, _ASK.format(mark[0])) for n, line in enumerate(lines, 1) if (mark := MARK.search(line))]
+        if lost:
+            return formats.Reading(None, "", errors=in_order(lost))
+        if draft.file_name is None:
+            return _as_script("\n".join(lines))
+        reading = formats.read_jobs("\n".join(lines), jobs.admission.surroundings(draft.utc_offset))
+        ends = list(accumulate(line.count("\n") + 1 for line in lines))  # a secret may take several lines
+
+        def as_seen(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+            return tuple(replace(one, line=one.line and bisect_left(ends, one.line) + 1) for one in problems)
+
+        warnings = in_pods.of_concern(reading.warnings, jobs.site.settings)
+        return replace(reading, errors=as_seen(reading.errors), warnings=as_seen(warnings))
+
     async def _submission(self, caller: Caller, draft: Draft) -> tuple[Submission, formats.Reading]:
         """It has `files` if it is to be applied."""
-        reading = _as_script(draft.text) if draft.file_name is None else await self.check(caller, draft)
-        if reading.errors:
-            raise Refusal("\n".join(_placed(draft, reading.errors)))
+        like = await self._own_precedent(caller, draft)
+        reading = await asyncio.to_thread(self._read, draft, like)
+        options = like.completed(draft.options) if like else draft.options
+        faults = _placed(draft, reading.errors)
+        settings = {"the git repository": options.git, **{f"the variable {k}": v for k, v in options.env.items()}}
+        faults += (_ASK.format(f"In {name}, {HIDDEN}") for name, value in settings.items() if HIDDEN in (value or ""))
+        if faults:
+            raise Refusal("\n".join(faults))
         if len(reading.jobs) > MAX_JOBS:
             raise Refusal(f"{draft.file_name}: one submit takes up to {MAX_JOBS:,} jobs.")
-        origin = Origin("", file_name=draft.file_name, file_text=None if draft.file_name is None else reading.text)
-        submission = Submission(origin, options=draft.options, utc_offset=draft.utc_offset)
+        specs, text = reading.jobs, None if draft.file_name is None else reading.text
+        origin = replace(like.origin if like else Origin(""), file_name=draft.file_name, file_text=text)
+        host = like.spec.submit_host if like else None
+        submission = Submission(origin, options=options, host=host, utc_offset=draft.utc_offset)
+        if like:
+            specs = tuple(map(like.running if text is None else like.under, specs))
         if not reading.stored:
-            return replace(submission, specs=reading.jobs), reading
-        if draft.options.name:
+            return replace(submission, specs=specs), reading
+        if options.name:
             raise Refusal("The objects of this manifest are found by their names, so give each its metadata.name.")
+        if specs != reading.jobs:
+            raise Refusal(f"A manifest that is applied cannot take over the flags of job {draft.like}. Start afresh.")
         return replace(submission, files=(JobFile(draft.file_name or "", reading.text),)), reading
 
 
@@ -107,4 +145,4 @@ def _generates_names(reading: formats.Reading) -> bool:
 
 
 def _placed(draft: Draft, problems: tuple[Problem, ...]) -> list[str]:
-    return [problem.at(draft.file_name or "") for problem in problems]
+    return [problem.at(draft.file_name or "The command") for problem in problems]

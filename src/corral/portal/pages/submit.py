@@ -19,6 +19,7 @@ from corral.portal.frame import Portal
 from corral.service import rights
 from corral.service.applying import Step
 from corral.service.drafts import Draft, Drafts, Made
+from corral.service.precedents import precedent_of
 
 STARTERS = {  # a template under submit/starters: its format's name
     "job.yaml": "Corral",
@@ -34,14 +35,22 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     drafts, site = Drafts(services.manifests), services.jobs.site
 
     @router.get("/submit")
-    async def submit_page(request: Request, caller: Calling, kind: Annotated[str, Query(alias="as")] = "") -> Response:
-        draft = Draft("", "job.yaml" if kind == "file" else None)
+    async def submit_page(
+        request: Request,
+        caller: Calling,
+        kind: Annotated[str, Query(alias="as")] = "",
+        reference: Annotated[str, Query(alias="from")] = "",
+    ) -> Response:
+        draft, like = Draft("", "job.yaml" if kind == "file" else None), None
+        if reference:
+            like = await precedent_of(services.jobs, caller, reference)
+            draft = Draft(like.text, like.file_name, await asyncio.to_thread(like.options))
         queues = [one for one in site.queues.values() if rights.may_submit(caller, one)]
         return portal.page(
             request,
             "submit/page.html",
             draft=draft,
-            like=None,
+            like=like,
             values=submit_form.fields_of(draft.options),
             labels=submit_form.LABELS,
             queues=queues,
