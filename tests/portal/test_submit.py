@@ -46,9 +46,12 @@ def filled_in(person, job):
     page = send(person, f"?from={job}").text
     pairs = re.findall(r'<input (?:type="hidden" )?name="(\w+)"[^>]*? value="([^"]*)"', page)
     pairs += re.findall(r'(?s)<textarea[^>]*name="(\w+)"[^>]*>\n?(.*?)</textarea>', page)
-    pairs += re.findall(r'<select id="(\w+)"[^>]*>(?:\s*<option value="[^"]*">.*)*\s*<option value="(.*)" selected', page)
+    pairs += re.findall(
+        r'<select id="(\w+)"[^>]*>(?:\s*<option value="[^"]*">.*)*\s*<option value="(.*)" selected', page
+    )
     pairs += re.findall(r'type="checkbox" name="(\w+)"(?: value="([^"]*)")? checked', page)
     assert SECRET not in page
+    pairs = [pair for pair in pairs if pair[0] != "key"]
     return {name: html.unescape(value) for name, value in pairs if value or name in ("debug", "no_image")}
 
 
@@ -144,6 +147,7 @@ def test_a_file_is_mended_in_the_editor_and_submitted_once(site, visit):
     page = (visitor := visit(site)).go("/submit")
     page.get_by_label("Command").fill("true")
     page.get_by_label("GPUs").fill("2")
+    expect(page.get_by_role("button", name="Discard the draft")).to_be_visible()
     page.reload()
     expect(page.locator("#outlook")).to_contain_text("Expected start")
     assert visitor.barriers() == []

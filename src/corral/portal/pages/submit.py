@@ -1,6 +1,7 @@
 """Submitting a command or a job file, with a look at what would become of it."""
 
 import asyncio
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -51,6 +52,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
             "submit/page.html",
             draft=draft,
             like=like,
+            key=secrets.token_hex(16),  # for a submit that comes before the page's script
             values=submit_form.fields_of(draft.options),
             labels=submit_form.LABELS,
             queues=queues,

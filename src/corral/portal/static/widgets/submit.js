@@ -112,7 +112,7 @@ export default async function start(form) {
     field.dispatchEvent(new Event("input", { bubbles: true }));
   });
 
-  clear.hidden = !draft.restored;
+  clear.hidden = !draft.exists;
   clear.onclick = async () => {
     if (!(await ask("Discard what you have typed?", "Discard"))) return;
     draft.forget();
