@@ -112,7 +112,7 @@ def signed_in(url):
     with sync_playwright() as playwright:
         flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 1280, "height": 640})
+        page = browser.new_page(viewport={"width": 1280, "height": 690})
         page.goto(f"{url}/sign-in")
         page.get_by_label("User").fill("ada")
         page.get_by_label("Password").fill(PASSWORD)
