@@ -1,6 +1,7 @@
 """Brings the portal's terminal, editor and plots into the package, from a Python package that ships them built."""
 
 import importlib.metadata
+import json
 import shutil
 from pathlib import Path
 
@@ -8,13 +9,24 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 VENDOR = "src/corral/portal/static/vendor"
 LIBRARIES = {"xterm": "xterm", "codemirror": "codemirror", "echarts": "echart"}  # ours: theirs
+LEFT_OUT = ("echarts-gl", "claygl")
 
 
 class Vendoring(BuildHookInterface):
     def initialize(self, version, build_data):
         source, target = importlib.metadata.distribution("nicegui"), Path(self.root, VENDOR)
         shutil.rmtree(target, ignore_errors=True)
+        unwanted = shutil.ignore_patterns("*.map", *(f"{name}*" for name in LEFT_OUT))
         for ours, theirs in LIBRARIES.items():
-            folder = source.locate_file(f"nicegui/elements/{theirs}/dist")
-            shutil.copytree(folder, target / ours, ignore=shutil.ignore_patterns("*.map", "echarts-gl*"))
+            folder = Path(source.locate_file(f"nicegui/elements/{theirs}"))
+            shutil.copytree(folder / "dist", target / ours, ignore=unwanted)
+            (target / ours / "packages.txt").write_text("".join(_packages(folder / "package-lock.json")))
+        (target / "nicegui-license.txt").write_text(source.read_text("licenses/LICENSE"), "utf-8")
         build_data["artifacts"].append(f"/{VENDOR}")
+
+
+def _packages(lock):
+    """A line for each package in the bundle: its name, its version and its licence."""
+    for place, package in json.loads(lock.read_bytes())["packages"].items():
+        if (name := place.rpartition("node_modules/")[2]) and not package.get("dev") and name not in LEFT_OUT:
+            yield f"{name} {package['version']} {package['license']}\n"

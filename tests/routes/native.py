@@ -41,6 +41,7 @@ API = {
     "POST /login/sso": Rule(ANYBODY, body(code="x", verifier="x"), NO_PROVIDER),
     "GET /login/sso/callback": Rule(ANYBODY, status=NO_PROVIDER),
     "POST /logout": Rule(USER, a_session),
+    "POST /browser-codes": Rule(USER),
     **{f"GET /{path}": Rule(USER) for path in ("me", "users", "groups", "nodes", "queues", "server", "schema", "jobs")},
     **{f"GET /{path}": Rule(USER) for path in ("secrets", "notifications", "volumes", "uploads/limits", "ssh-port")},
     "PUT /secrets/{secret}": Rule(USER, lambda lab: {"secret": "KEY", "body": {"value": PRIVATE}}),

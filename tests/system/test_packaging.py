@@ -2,13 +2,24 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 
-from tests.harness import ROOT
+import requests
+
+from tests.harness import ROOT, need
 
 
 def test_the_wheel_runs_a_job_outside_the_checkout(make_site, tmp_path):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]  # the wheel from the sdist
-    subprocess.run(build, check=True, capture_output=True)
+    need("nicegui", module=True)
+    build = [sys.executable, "-m", "build", "--no-isolation", "--skip-dependency-check", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)  # the wheel is built from the sdist
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        held = {name.removeprefix("corral/portal/") for name in wheel.namelist()}
+        assert " Apache-2.0\n" in wheel.read("corral/portal/static/vendor/echarts/packages.txt").decode()
+    portal = ROOT / "src/corral/portal"
+    own = {str(path.relative_to(portal)) for part in ("templates", "static") for path in (portal / part).rglob("*.*")}
+    brought = ("xterm/index.js", "xterm/xterm.css", "codemirror/index.js", "echarts/index.js", "nicegui-license.txt")
+    assert own | {f"static/vendor/{name}" for name in brought} <= held
     venv.create(place := tmp_path / "venv", symlinks=True)
     (packages,) = place.glob("lib/*/site-packages")
     pip = [sys.executable, "-m", "pip", "--python", place / "bin/python", "install", "--no-deps", "--no-index"]
@@ -21,3 +32,9 @@ def test_the_wheel_runs_a_job_outside_the_checkout(make_site, tmp_path):
     done = subprocess.run(script, shell=True, env=site.env, cwd=site.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert str(packages) in done.stdout
+    assert "corral open" in requests.get(f"{site.client.server().url}/sign-in").text
+
+
+def test_the_image_is_given_every_file_that_a_build_reads():
+    copied = " ".join(line for line in (ROOT / "deploy/Containerfile").read_text().splitlines() if "COPY" in line)
+    assert {"pyproject.toml", "hatch_build.py", "README.md", "LICENSE", "src"} <= set(copied.split())

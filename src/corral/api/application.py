@@ -24,7 +24,7 @@ from corral.api import (
 from corral.api.answers import answer_errors, schema_of
 from corral.api.gate import Gate, Wing
 from corral.api.openpai.wing import openpai_wing
-from corral.api.peers import Front
+from corral.api.peers import Front, reachable
 from corral.service.callers import Caller
 from corral.service.services import Services
 from corral.wire import replies
@@ -68,17 +68,18 @@ def native_app(
     )
     error = {"model": schema_of(replies.Error), "description": "The request was not carried out."}
     router = APIRouter(prefix=replies.API, responses={"4XX": error, "5XX": error})
-    job_routes.add_job_routes(router, services.jobs)
+    portal = reachable(url)
+    job_routes.add_job_routes(router, services.jobs, portal)
     job_routes.add_output_routes(router, services.jobs, services.output)
     use_routes.add_use_route(router, services.meters)
     stream_routes.add_stream_route(router, services.access, open_ssh)
     cluster_routes.add_cluster_routes(router, services.cluster, describe)
     belonging_routes.add_belonging_routes(router, services.belongings)
-    lsf_routes.add_lsf_routes(router, services)
+    lsf_routes.add_lsf_routes(router, services, portal)
     people_routes.add_people_routes(router, services.people, services.credentials)
     sign_in_routes.add_sign_in_routes(router, services, url)
     volume_routes.add_volume_routes(router, services.volumes)
-    code_routes.add_code_routes(router, services)
+    code_routes.add_code_routes(router, services, portal)
     object_routes.add_object_routes(router, services.manifests)
     app.include_router(router)
     app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(front.prefix + OPENAPI), include_in_schema=False)

@@ -29,7 +29,7 @@ def _options(body: RerunBody | None) -> Options:
     return SubmitBody(options=body.options).submission().options if body else Options()
 
 
-def add_code_routes(router: APIRouter, services: Services) -> None:
+def add_code_routes(router: APIRouter, services: Services, portal: str) -> None:
     snapshots, reruns = services.snapshots, Reruns(services.jobs)
 
     @router.get("/uploads/limits", response_model=schema_of(uploads.UploadLimits))
@@ -77,7 +77,8 @@ def add_code_routes(router: APIRouter, services: Services) -> None:
     ) -> Response:
         """Submit it as a new job of its owner, with the same code, folder and variables. It waits for no other job."""
         jobs, warnings = await reruns.rerun(caller, job, _options(body), idempotency_key)
-        return answer(replies.Submitted(jobs=views.summaries(services.jobs, jobs), warnings=warnings), 201)
+        shown = views.summaries(services.jobs, jobs)
+        return answer(replies.Submitted(jobs=shown, warnings=warnings, portal=portal), 201)
 
     @router.post("/jobs/{job}/rerun/preview", response_model=schema_of(replies.Preview))
     async def preview_rerun(caller: Calling, job: JobRef, body: RerunBody | None = None) -> Response:

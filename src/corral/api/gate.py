@@ -49,6 +49,7 @@ class Wing:
     public: re.Pattern[str]  # fits "METHOD /whole/path" of what a stranger may ask for
     as_error: Callable[[Exception], ASGIApp] = as_error
     viewer: Callable[[Scope], Caller] | None = None  # knows a browser that only reads, and brings no token
+    uncounted: tuple[str, ...] = ()  # prefixes of public files, which a page asks for by the dozen
 
 
 def _with_reminders(send: Send, reminders: list[str]) -> Send:
@@ -103,7 +104,8 @@ class Gate:
             if not wing.public.fullmatch(f"{scope.get('method')} {scope['path']}"):
                 caller = await self._identify(scope, headers, wing)
         finally:
-            self._count(scope, caller)
+            if not scope["path"].startswith(wing.uncounted):
+                self._count(scope, caller)
         if scope["type"] == "websocket" and self._front.is_from_another_site(headers):
             raise Forbidden("A page of another site may not open a stream.")
         if "transfer-encoding" in headers:

@@ -29,7 +29,7 @@ def _streams(media_type: str) -> dict[str, Any]:
     return {"response_class": StreamingResponse, "responses": {200: {"content": content}}}
 
 
-def add_job_routes(router: APIRouter, service: JobService) -> None:
+def add_job_routes(router: APIRouter, service: JobService, portal: str) -> None:
     a_job = schema_of(replies.Job)
 
     @router.post("/jobs", status_code=201, response_model=schema_of(replies.Submitted))
@@ -38,7 +38,7 @@ def add_job_routes(router: APIRouter, service: JobService) -> None:
     ) -> Response:
         """Submit all the jobs or none. They are on disk when this answers, and a repeated key makes no new ones."""
         jobs, warnings = await service.submit(caller, body.submission(), idempotency_key)
-        return answer(replies.Submitted(jobs=views.summaries(service, jobs), warnings=warnings), 201)
+        return answer(replies.Submitted(jobs=views.summaries(service, jobs), warnings=warnings, portal=portal), 201)
 
     @router.post("/preview", response_model=schema_of(replies.Preview))
     async def preview(caller: Calling, body: SubmitBody) -> Response:

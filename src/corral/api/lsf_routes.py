@@ -36,7 +36,7 @@ class SignalBody(Body):
     signal: str = Field(examples=["USR1", "15"])
 
 
-def add_lsf_routes(router: APIRouter, services: Services) -> None:
+def add_lsf_routes(router: APIRouter, services: Services, portal: str) -> None:
     jobs = services.jobs
 
     @router.post("/lsf/bsub", response_model=schema_of(replies.LsfSubmitted))
@@ -73,7 +73,7 @@ def add_lsf_routes(router: APIRouter, services: Services) -> None:
         changed, warnings = await services.alterations.modify(
             caller, job, lambda spec: formats.modified(spec, body.arguments, surroundings)
         )
-        return answer(replies.Submitted(jobs=views.summaries(jobs, [changed]), warnings=warnings))
+        return answer(replies.Submitted(jobs=views.summaries(jobs, [changed]), warnings=warnings, portal=portal))
 
     @router.post("/jobs/{job}/signal", response_model=schema_of(replies.Job))
     async def signal(caller: Calling, job: JobRef, body: SignalBody) -> Response:

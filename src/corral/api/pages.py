@@ -26,8 +26,9 @@ def code_page(user: str, url: str, code: str, minutes: int) -> HTMLResponse:
     )
 
 
-def refusal_page(message: str, status: int) -> HTMLResponse:
-    return _page("You are not signed in", f"<p>{escape(message)}</p>", status)
+def refusal_page(message: str, status: int, url: str) -> HTMLResponse:
+    way_back = f'<p><a href="{escape(url)}/sign-in">Go to the portal</a></p>'
+    return _page("You are not signed in", f"<p>{escape(message)}</p>{way_back}", status)
 
 
 def _page(title: str, markup: str, status: int = 200) -> HTMLResponse:

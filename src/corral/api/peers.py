@@ -74,3 +74,11 @@ class Front:
 def is_everywhere(host: str) -> bool:
     """Whether it is an address to listen on, which no client can be sent to."""
     return (address := parse_address(host)) is not None and address.is_unspecified
+
+
+def reachable(url: str) -> str:
+    """With the machine's name in place of an address that is only for listening."""
+    parts = urlsplit(url)
+    if not is_everywhere(parts.hostname or ""):
+        return url
+    return parts._replace(netloc=socket.gethostname() + (f":{parts.port}" if parts.port else "")).geturl()

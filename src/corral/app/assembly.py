@@ -20,6 +20,7 @@ from corral.service.admission import Admission
 from corral.service.alterations import AlterationService
 from corral.service.audit import Audit
 from corral.service.belongings import BelongingsService
+from corral.service.browsers import BrowserService
 from corral.service.catalogue import CatalogueService
 from corral.service.cluster import ClusterService
 from corral.service.control import Control
@@ -108,6 +109,7 @@ def assemble(
         PeopleService(roster, registrar, passwords, control, reader, outbox, Entitlements(cluster, volume_use)),
         credentials,
         SignOnService(settings.oidc, credentials),
+        BrowserService(credentials),
         SshKeyService(roster, registrar),
         volume_use,
         snapshots,

@@ -18,12 +18,12 @@ from corral.api.application import create_application
 from corral.api.peers import Front, PeerProtocol, websocket_protocol
 from corral.app import system
 from corral.app.assembly import assemble
+from corral.app.listening import listen
 from corral.app.owner import Owner
 from corral.app.settings_file import SettingsFile
 from corral.app.tls import context_for
 from corral.gateway.door import SshDoor
 from corral.gateway.port import serve_ssh
-from corral.model.errors import Refusal
 from corral.portal.wing import portal_wing
 from corral.service.callers import Caller
 from corral.service.services import Services
@@ -56,7 +56,7 @@ class _HttpServer(uvicorn.Server):
 
 def run(home: Home, settings: SettingsFile, owner: Owner, ready: Callable[[str], None]) -> None:
     tls = context_for(settings.settings.tls) if settings.settings.tls else None
-    tcp, url = _listen(settings)
+    tcp, url = listen(home, settings)
     engine = open_database(Path(home.database))
     with tcp, closing(Writer(engine)) as writer:
         services = assemble(home, owner, settings.settings, engine, writer, settings.notices)
@@ -160,14 +160,3 @@ async def _until_told_or_homeless(told: asyncio.Event, home: Home) -> bool:
         with suppress(TimeoutError):
             await asyncio.wait_for(told.wait(), 5)
     return identity() == own
-
-
-def _listen(settings: SettingsFile) -> tuple[socket.socket, str]:
-    host, port = settings.settings.listen
-    shown = f"[{host}]" if ":" in host else host
-    try:
-        tcp = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        why = str(error.strerror).partition(" (while")[0]
-        raise Refusal(f"{settings.path}: cannot listen on {shown}:{port}: {why}. Port 0 takes a free one.") from None
-    return tcp, settings.settings.url or f"http{'s' * bool(settings.settings.tls)}://{shown}:{tcp.getsockname()[1]}"

@@ -22,6 +22,7 @@ COMMANDS = {  # name -> (its module, what it does)
     "why": ("inspecting", "Say why a job waits, until when, and what would start it sooner"),
     "logs": ("following", "Print a job's output"),
     "wait": ("following", "Wait for jobs to end, and exit with their code"),
+    "open": ("opening", "Open the portal, or a job's page, in a browser that is signed in"),
     "exec": ("entering", "Run a shell or a program inside a job"),
     "attach": ("attaching", "Return to the terminal of a job started with -it"),
     "ssh": ("ssh", "Enter a job with SSH, or print the entry for ssh, scp, rsync and VS Code"),

@@ -2,11 +2,9 @@
 
 import argparse
 import os
-import subprocess
 import sys
-from contextlib import suppress
 
-from corral.cli import prompts
+from corral.cli import browser, prompts
 from corral.cli.terminal import say
 from corral.client import Client, Refused
 from corral.client.clusters import Cluster
@@ -47,18 +45,8 @@ def _visit(link: str, url: str) -> str:
     say(f"Open this link in a browser, on any machine:\n\n  {link}\n")
     if not link.startswith(f"{url}/"):
         say(f"warning: The link does not lead to {url}. Go on only if both are the same server.")
-    elif os.isatty(0):
-        _open_browser(link)
+    elif os.isatty(0) and browser.is_at_hand():
+        browser.show(link)
     if not (code := _ask("Code that the browser shows")):
         raise Refused("No code was given. To sign in with a password instead: corral login --user NAME")
     return code
-
-
-def _open_browser(link: str) -> None:
-    """Only one with a window of its own, and on the screen that the person is at."""
-    has_screen = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if os.environ.get("BROWSER") or (has_screen and "SSH_CONNECTION" not in os.environ):
-        with suppress(OSError):
-            quiet = subprocess.DEVNULL
-            command = [sys.executable, "-I", "-m", "webbrowser", "-t", link]
-            subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)

@@ -134,9 +134,15 @@ def _dry_run(preview: Preview) -> int:
     return 0
 
 
-def _announce(submitted: Submitted) -> int:
+def _say_submitted(client: Client, submitted: Submitted, job: Job) -> None:
+    link = f" Its page: {client.job_link(submitted.portal, job.ref)}" if submitted.portal else ""
+    say(f"Job {job.ref} is submitted.{link}")
+
+
+def _announce(client: Client, submitted: Submitted) -> int:
     for job in _accepted(submitted):
         print(job.ref, flush=True)
+        _say_submitted(client, submitted, job)
         if why := job.reason or (job.diagnosis if job.started_at is None else None):
             say(f"Job {job.ref} is {job.state}. {why.message}")
     return 0
@@ -147,7 +153,7 @@ def _submit(args: argparse.Namespace) -> int:
     options = _with_upload(client, args, options)
     if args.dry_run:
         return _dry_run(client.preview(args.command, files=args.files, **options))
-    return _announce(client.submit_many(args.command, files=args.files, **options))
+    return _announce(client, client.submit_many(args.command, files=args.files, **options))
 
 
 def _rerun(args: argparse.Namespace) -> int:
@@ -155,7 +161,7 @@ def _rerun(args: argparse.Namespace) -> int:
     options = _with_upload(client, args, options)
     if args.dry_run:
         return _dry_run(client.preview_rerun(args.job, **options))
-    return _announce(client.resubmit(args.job, **options))
+    return _announce(client, client.resubmit(args.job, **options))
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -173,8 +179,8 @@ def _run(args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(client.preview(args.command, files=args.files, **options))
     interrupt = _StopOnInterrupt(client)
-    (job,) = _accepted(client.submit_many(args.command, files=args.files, max_jobs=1, **options))
-    say(f"Job {job.ref} is submitted.")
+    (job,) = _accepted(submitted := client.submit_many(args.command, files=args.files, max_jobs=1, **options))
+    _say_submitted(client, submitted, job)
     interrupt.aim_at(job)
     if attached:
         code = attaching.accompany(client, job, args.interactive, args.terminal)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 
 from corral.client.connection import Connection
-from corral.client.endpoints import Named
+from corral.client.endpoints import Named, Remote
 from corral.client.errors import NotFound, Refused, Unauthorized
 from corral.client.http import quote, segment
 from corral.wire.home import Home
 from corral.wire.people import Token
-from corral.wire.sign_in import SshKey, SshPort, WaysIn
+from corral.wire.sign_in import BrowserCode, SshKey, SshPort, WaysIn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,6 +59,22 @@ class SignInCalls:
     def sign_out(self) -> Token:
         """Revoke this client's token."""
         return Token.from_json(self._connection.call("POST", "/logout"))
+
+    def browser_link(self, page: str = "/") -> str:
+        """It signs one browser in as this client's user, within a few minutes, and leads to that page of the portal."""
+        try:
+            given = BrowserCode.from_json(self._connection.call("POST", "/browser-codes"))
+        except NotFound:
+            raise Refused(f"There is no portal on {self._connection.endpoint}, which runs an older Corral.") from None
+        return f"{self._portal(given.portal)}/sign-in?next={quote(page)}#code={given.code}"
+
+    def job_link(self, portal: str, ref: str) -> str:
+        """The page of a job. `portal` is what its submit has answered."""
+        return f"{self._portal(portal)}/jobs/{quote(ref)}"
+
+    def _portal(self, stated: str) -> str:
+        """The URL by which this client has come works from here, also through a tunnel."""
+        return endpoint.url if isinstance(endpoint := self._connection.endpoint, Remote) else stated
 
     def link_user(self, name: str, subject: str) -> None:
         """For admins: let the provider's user with this `sub` claim sign in as `name`. An empty one unlinks."""

@@ -20,7 +20,7 @@ from corral.model.errors import Unauthorized
 from corral.service.callers import Caller
 from corral.service.services import Services
 
-PUBLIC = re.compile(r"(GET|HEAD) (/static/.*|/favicon\.ico)|(GET|POST) /sign-in(/.*)?")
+PUBLIC = re.compile(r"GET /static/[^/]+/.+|(GET|POST) /sign-in|POST /sign-in/code")
 
 
 def cookie_name(services: Services) -> str:
@@ -52,4 +52,4 @@ def portal_wing(services: Services, front: Front, url: str) -> Wing:
 
         return refuse
 
-    return Wing("/", Lazy(build), PUBLIC, refusing, viewer)
+    return Wing("/", Lazy(build), PUBLIC, refusing, viewer, uncounted=("/static/",))

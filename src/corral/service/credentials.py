@@ -108,14 +108,17 @@ class CredentialService:
                 raise Unauthorized("The password has just been changed.")
             return await self.open_session(name, label)
 
-    async def open_session(self, name: str, label: str = "") -> tuple[Token, str]:
-        """For one who has proved who they are. Hold the registrar's turn."""
+    async def open_session(self, name: str, label: str = "", parent: Token | None = None) -> tuple[Token, str]:
+        """For one who has proved who they are, or was let in by `parent`. Hold the registrar's turn."""
         self.roster.caller(name)
         label = "".join(filter(str.isprintable, label))[:64]
         token, secret = _mint(name, label or "sign-in", self.limits.session, session=True)
-        sessions = sorted((one for one in self._of(name) if one.session), key=lambda one: -one.created_at)
+        if parent:
+            token = replace(token, expires_at=min(token.expires_at, parent.expires_at), parent=parent.id)
+        sessions = [one for one in self._of(name) if one.session]
+        sessions.sort(key=lambda one: (one.id != token.parent, -one.created_at))
         stale = [one for at, one in enumerate(sessions) if at >= MAX_TOKENS - 1 or one.expires_at <= time.time()]
-        await self.registrar.commit(None, None, self.roster.tokens.change(token.id, token), *self._dropping(stale))
+        await self.registrar.commit(None, None, self.roster.tokens.change(token.id, token), *self.dropping(stale))
         return token, secret
 
     async def sign_out(self, caller: Caller) -> Token:
@@ -129,13 +132,14 @@ class CredentialService:
     async def create_token(
         self, caller: Caller, name: str, lasts: str | None = None, user: str | None = None, application: bool = False
     ) -> tuple[Token, str]:
-        """One that is made with a named token does not outlast it."""
+        """One that is made with a named token, or in a browser that one let in, does not outlast it."""
         caller.must_be_in_person()
         user, most = self._subject(caller, user, "make"), self.limits.token
         if (life := min(USUAL_LIFE, most) if lasts is None else parse_time_limit(lasts)) > most:
             raise Refusal(f"A token lasts at most {format_duration(most)}.")
         token, secret = _mint(user, parse_name(name, "token"), life)
         parent = self.roster.tokens.get(caller.token or "")
+        parent = self.roster.tokens.get(parent.parent) if parent and parent.parent else parent
         end = min(token.expires_at, parent.expires_at) if parent and not parent.session else token.expires_at
         token = replace(token, expires_at=end, application=application)
         async with self.registrar.turn:
@@ -148,7 +152,7 @@ class CredentialService:
                 raise Refusal(f"Each user may have {MAX_TOKENS} tokens. Revoke one first.")
             note = f"made the token {name} for {user}" if caller.admin else None
             await self.registrar.commit(
-                caller, note, self.roster.tokens.change(token.id, token), *self._dropping(expired)
+                caller, note, self.roster.tokens.change(token.id, token), *self.dropping(expired)
             )
         return token, secret
 
@@ -166,7 +170,7 @@ class CredentialService:
             if token.id != caller.token:
                 caller.must_be_in_person()
             note = f"revoked the token {token.name} of {token.user}" if token.user != caller.name else None
-            await self.registrar.commit(caller, note, *self._dropping(found))
+            await self.registrar.commit(caller, note, *self.dropping(found))
         return token
 
     async def set_password(self, caller: Caller, name: str, password: str, old: str | None, address: str) -> User:
@@ -187,7 +191,7 @@ class CredentialService:
             user = replace(self.roster.user(name), password_hash=hashed)
             others = [one for one in self._of(name) if one.session and one.id != caller.token]
             note = f"set the password of {name}" if caller.admin else None
-            await self.registrar.commit(caller, note, self.roster.users.change(name, user), *self._dropping(others))
+            await self.registrar.commit(caller, note, self.roster.users.change(name, user), *self.dropping(others))
         return user
 
     def _subject(self, caller: Caller, user: str | None, verb: str) -> str:
@@ -198,8 +202,11 @@ class CredentialService:
     def _of(self, user: str) -> list[Token]:
         return [token for token in self.roster.tokens.values() if token.user == user]
 
-    def _dropping(self, tokens: list[Token]) -> list[Change]:
-        return [self.roster.tokens.change(token.id, None) for token in tokens]
+    def dropping(self, tokens: list[Token]) -> list[Change]:
+        """With the sessions that they have let in."""
+        ids = {token.id for token in tokens}
+        ids |= {one.id for one in self.roster.tokens.values() if one.parent in ids} if ids else set()
+        return [self.roster.tokens.change(one, None) for one in sorted(ids)]
 
 
 def id_of(secret: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from corral.service.access import AccessService
 from corral.service.alterations import AlterationService
 from corral.service.belongings import BelongingsService
+from corral.service.browsers import BrowserService
 from corral.service.catalogue import CatalogueService
 from corral.service.cluster import ClusterService
 from corral.service.credentials import CredentialService
@@ -32,6 +33,7 @@ class Services:
     people: PeopleService
     credentials: CredentialService
     sign_on: SignOnService
+    browsers: BrowserService
     ssh_keys: SshKeyService
     volumes: VolumeService
     snapshots: Snapshots

@@ -16,6 +16,6 @@ async def sign_in_briefly(
             alike = [one for one in tokens.values() if one.session and (one.user, one.name) == (name, label)]
             surplus = sorted(alike, key=lambda one: -one.created_at)[MAX_TOKENS // 2 :]
             brief = replace(token, expires_at=min(token.expires_at, token.created_at + life))
-            changes = [tokens.change(token.id, brief), *(tokens.change(one.id, None) for one in surplus)]
+            changes = [tokens.change(token.id, brief), *credentials.dropping(surplus)]
             await credentials.registrar.commit(None, None, *changes)
     return secret

@@ -1,7 +1,4 @@
-"""Single sign-on by OpenID Connect: a browser's trip to the provider, and the code that passes it to a terminal.
-
-A web page needs only `depart` and `arrive`, and then opens a session for the user who arrived.
-"""
+"""Single sign-on by OpenID Connect: a browser's trip to the provider, and the code that passes it to a terminal."""
 
 import asyncio
 import hashlib
@@ -29,8 +26,9 @@ T = TypeVar("T")
 
 TRIP, CODE_LIFE = 15 * 60, 5 * 60  # seconds
 MAX_WAITING, MAX_CODES = 32, 10  # calls to the provider; codes of one user
+MAX_PAGE = 1500  # bytes
 _LETTERS = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # none that looks like another
-_AGAIN = "Start again with: corral login"
+_AGAIN = "Start again, in the portal or with: corral login"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +43,11 @@ class Departure:
 @dataclass(frozen=True, slots=True)
 class Arrival:
     user: str
-    errand: str  # as given to `depart`
+    errand: str  # a terminal's challenge, or the portal's page that was wanted
+
+    @property
+    def is_for_portal(self) -> bool:
+        return self.errand.startswith("/")
 
 
 @dataclass(slots=True)
@@ -90,6 +92,11 @@ class SignOnService:
             raise Refusal("The link is not whole. Copy all of it from the terminal.")
         return await self.depart(callback, challenge)
 
+    async def depart_for_portal(self, callback: str, page: str) -> Departure:
+        """`page` travels in a cookie, so a long one gives way to the home page."""
+        fits = page.startswith("/") and page.isprintable() and len(page.encode()) <= MAX_PAGE
+        return await self.depart(callback, page if fits else "/")
+
     def hand_over(self, arrival: Arrival) -> str:
         """A code for the browser to show. A session takes both it and the terminal's verifier."""
         self._forget_expired()
@@ -104,7 +111,7 @@ class SignOnService:
         handover = self._handovers.get(re.sub(r"[\s-]", "", code).upper())
         challenge = hashlib.sha256(verifier.encode(errors="replace")).hexdigest()
         if handover is None or not hmac.compare_digest(challenge.encode(), handover.challenge.encode()):
-            raise Unauthorized(f"The code is wrong, has expired, or belongs to another link. {_AGAIN}")
+            raise Unauthorized("The code is wrong, has expired, or belongs to another link. Run corral login again.")
         async with self.credentials.registrar.turn:
             handover.session = handover.session or await self.credentials.open_session(handover.user, label)
         return handover.session

@@ -17,6 +17,7 @@ class Home:
         self.logs = f"{self.path}/logs"
         self.tasks = f"{self.path}/tasks"
         self.token = f"{self.path}/token"
+        self.last_port = f"{self.path}/port"
         self.ssh_key = f"{self.path}/ssh_host_key"
         self.socket = f"{self.path}/server.sock"  # a server that stops removes it; one that is killed leaves it
         self.server_log = f"{self.path}/server.log"

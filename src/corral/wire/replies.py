@@ -201,8 +201,11 @@ class JobDetail(Job):
 
 
 class Submitted(Record):
+    """A job's page is at `portal` + `/jobs/` + its `ref`."""
+
     jobs: list[Job]
     warnings: list[str]
+    portal: str | None
 
 
 class LsfSubmitted(Record):

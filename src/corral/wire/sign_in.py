@@ -9,6 +9,14 @@ class WaysIn(Record):
     sso: str | None
 
 
+class BrowserCode(Record):
+    """A browser that goes to `portal` + `/sign-in#code=` + `code` is signed in. It works once, within `seconds`."""
+
+    code: str
+    seconds: int
+    portal: str
+
+
 class SshKey(Record):
     fingerprint: str
     kind: str

@@ -20,6 +20,7 @@ document.addEventListener("submit", async (event) => {
   } catch (error) {
     if (alert) Object.assign(alert, { textContent: error.message, hidden: false });
     else notify(error.message, "bad");
+    form.dispatchEvent(new CustomEvent("refused", { detail: error, bubbles: true }));
   } finally {
     form.ariaBusy = null;
   }

@@ -28,11 +28,16 @@ export async function refresh() {
   const response = await fetch(location.href, { headers: { Accept: "text/html" } }).catch(() => null);
   const fresh = new DOMParser().parseFromString((await response?.text().catch(() => "")) ?? "", "text/html");
   if (turn !== asked || !fresh.documentElement.dataset.pulse) return;
+  const isOwn = fresh.documentElement.dataset.session === document.documentElement.dataset.session;
+  if (response.status === 429 || response.status >= 500) return;
+  if (!isOwn) return location.reload();
   pulse = fresh.documentElement.dataset.pulse;
   localise(fresh);
   const regions = [...document.querySelectorAll("[data-live]")].map((old) => [old, fresh.getElementById(old.id)]);
-  if (response.status < 500 && regions.every(([, now]) => !now)) return location.reload(); // it is another page now
+  if (regions.every(([, now]) => !now)) return location.reload(); // it is another page now
+  const focused = document.activeElement;
   for (const [old, now] of regions) if (now) morph(old, now);
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // a row loses it when it moves
   document.title = fresh.title;
   enliven();
   document.dispatchEvent(new Event("refreshed"));

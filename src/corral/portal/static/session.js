@@ -3,7 +3,13 @@ export const root = document.documentElement.dataset.root;
 export const nonce = document.querySelector("script[nonce]").nonce;
 const KEY = `corral.token${root}`;
 
-export const token = () => localStorage.getItem(KEY);
+const { session } = document.documentElement.dataset; // that of the cookie, for which the page was made
+
+/** None if it is of another session: what is done on one user's page must never be done as another. */
+export function token() {
+  const kept = localStorage.getItem(KEY);
+  return session === undefined || kept?.startsWith(`corral_${session}_`) ? kept : null;
+}
 
 export function keepToken(value) {
   if (value) localStorage.setItem(KEY, value);
@@ -22,8 +28,15 @@ export class Refused extends Error {
   }
 }
 
+/** Another tab has signed out or in. The page that the cookie now gives will find whether it has the token. */
+function leaveEndedSession() {
+  location.reload();
+  throw new Refused("The session of this page has ended.", 401);
+}
+
 /** Like fetch, but it throws a Refused with the server's message. `json` is a body. */
 export async function call(url, { json, headers, ...options } = {}) {
+  if (session !== undefined && !token()) leaveEndedSession();
   headers = { ...(token() && { Authorization: `Bearer ${token()}` }), ...headers };
   if (json !== undefined) {
     options = { method: "POST", body: JSON.stringify(json), ...options };
