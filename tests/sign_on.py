@@ -33,5 +33,3 @@ class Provider:
         known = {subject: {"preferred_username": name, "groups": groups} | claims}
         self._accounts.write_text(json.dumps(json.loads(self._accounts.read_text()) | known))
         return subject
-
-

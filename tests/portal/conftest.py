@@ -20,7 +20,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Makes a `Visitor` of a site. Each fails the test if a script has failed or has broken the content policy."""
+    """Makes a `Visitor` of a site. A script that fails, or a page that breaks the content policy, fails the test."""
     visitors = []
 
     def make(site, **options):

@@ -15,12 +15,18 @@ class Visitor:
         self.page = self.context.new_page()
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", lambda said: "Content Security Policy" in said.text and self.faults.append(said.text))
+        self.page.on("request", self._note_other_hosts)
         if sign_in:
             self.go("/sign-in")
             self.page.get_by_label("User").fill(self.shell.name)
             self.page.get_by_label("Password").fill(PASSWORD)
             self.page.get_by_role("button", name="Sign in", exact=True).click()
             expect(self.page.get_by_role("button", name="Sign out")).to_be_visible()
+
+    def _note_other_hosts(self, request):
+        from_portal = self.page.url.startswith(f"{self.url}/") and not request.is_navigation_request()
+        if from_portal and request.url.startswith("http") and not request.url.startswith(f"{self.url}/"):
+            self.faults.append(f"A page asked for {request.url}")
 
     def go(self, path):
         self.page.goto(self.url + path)

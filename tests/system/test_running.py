@@ -17,7 +17,8 @@ from tests.harness import alive, gate, until
 def test_run_keeps_the_streams_apart_and_exits_with_the_commands_code(site):
     done = site.run("run", "--", "sh", "-c", "echo out; echo err >&2; exit 7")
     assert (done.returncode, done.stdout) == (7, "out\n")
-    assert re.fullmatch(r"Job (\d+) is submitted. .*/\1\nerr\nJob \1 failed. The command exited with 7. .*\n", done.stderr)
+    said = r"Job (\d+) is submitted. Its page: http.*/jobs/\1\nerr\nJob \1 failed. The command exited with 7. .*\n"
+    assert re.fullmatch(said, done.stderr)
 
 
 def test_arguments_reach_the_program_unchanged(site):

@@ -3,7 +3,6 @@
 import getpass
 import html
 import json
-import os
 import re
 import subprocess
 from urllib.parse import parse_qs, urlsplit
@@ -13,7 +12,7 @@ import requests
 
 from corral import Client
 from corral.client import Refused, Unauthorized
-from tests.harness import CLUSTER, ROOT, Site, free_port, need, until
+from tests.harness import CLUSTER, Site, free_port
 from tests.laptops import PASSWORD, laptop
 from tests.sign_on import Provider
 

@@ -1,6 +1,6 @@
 // Keeps each [data-live][id] of the page current, and starts each [data-widget] from widgets/NAME.js.
 import { morph } from "./morph.js";
-import { call, root } from "./session.js";
+import { call, reload, root } from "./session.js";
 import { localise } from "./times.js";
 
 const BEAT = 1000;
@@ -30,14 +30,12 @@ export async function refresh() {
   if (turn !== asked || !fresh.documentElement.dataset.pulse) return;
   const isOwn = fresh.documentElement.dataset.session === document.documentElement.dataset.session;
   if (response.status === 429 || response.status >= 500) return;
-  if (!isOwn) return location.reload();
+  if (!isOwn) return reload();
   pulse = fresh.documentElement.dataset.pulse;
   localise(fresh);
   const regions = [...document.querySelectorAll("[data-live]")].map((old) => [old, fresh.getElementById(old.id)]);
-  if (regions.every(([, now]) => !now)) return location.reload(); // it is another page now
-  const focused = document.activeElement;
+  if (regions.every(([, now]) => !now)) return reload(); // it is another page now
   for (const [old, now] of regions) if (now) morph(old, now);
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // a row loses it when it moves
   document.title = fresh.title;
   enliven();
   document.dispatchEvent(new Event("refreshed"));

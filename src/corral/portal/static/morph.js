@@ -5,6 +5,12 @@ const keyOf = (node) => node.nodeName + (node.getAttribute?.("id") ?? "");
 
 /** A widget gets new attributes only, since its content is its own. */
 export function morph(old, now) {
+  const focused = document.activeElement;
+  morphNode(old, now);
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // a row loses it when it moves
+}
+
+function morphNode(old, now) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== now.nodeValue) old.nodeValue = now.nodeValue;
     return;
@@ -26,7 +32,7 @@ function morphChildren(old, now) {
   for (const gone of [...spare.values()].flat()) gone.remove();
   let place = old.firstChild;
   for (const [kept, child] of pairs) {
-    if (kept) morph(kept, child);
+    if (kept) morphNode(kept, child);
     if (kept && kept === place) place = place.nextSibling;
     else old.insertBefore(kept ?? child, place);
   }

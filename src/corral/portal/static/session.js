@@ -4,6 +4,7 @@ export const nonce = document.querySelector("script[nonce]").nonce;
 const KEY = `corral.token${root}`;
 
 const { session } = document.documentElement.dataset; // that of the cookie, for which the page was made
+let leaving = false; // a second navigation would cancel the first
 
 /** None if it is of another session: what is done on one user's page must never be done as another. */
 export function token() {
@@ -11,12 +12,16 @@ export function token() {
   return session === undefined || kept?.startsWith(`corral_${session}_`) ? kept : null;
 }
 
+/** The caller then goes to another page. */
 export function keepToken(value) {
+  leaving = true;
   if (value) localStorage.setItem(KEY, value);
   else localStorage.removeItem(KEY);
 }
 
 export function signInAgain() {
+  if (leaving) return;
+  leaving = true;
   const here = location.pathname.slice(root.length) + location.search;
   location.assign(`${root}/sign-in?next=${encodeURIComponent(here)}`);
 }
@@ -28,15 +33,17 @@ export class Refused extends Error {
   }
 }
 
-/** Another tab has signed out or in. The page that the cookie now gives will find whether it has the token. */
-function leaveEndedSession() {
-  location.reload();
-  throw new Refused("The session of this page has ended.", 401);
+/** As when another tab has signed out or in. The page that the cookie now gives finds whether it has the token. */
+export function reload() {
+  if (!leaving) location.reload();
 }
 
 /** Like fetch, but it throws a Refused with the server's message. `json` is a body. */
 export async function call(url, { json, headers, ...options } = {}) {
-  if (session !== undefined && !token()) leaveEndedSession();
+  if (session !== undefined && !token()) {
+    reload();
+    throw new Refused("The session of this page has ended.", 401);
+  }
   headers = { ...(token() && { Authorization: `Bearer ${token()}` }), ...headers };
   if (json !== undefined) {
     options = { method: "POST", body: JSON.stringify(json), ...options };
