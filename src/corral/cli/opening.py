@@ -45,6 +45,4 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--print", action="store_true", help="print the link, and start no browser")
 
 
-OPEN = Command(
-    _open, _declare, "\n    corral open\n    corral open 7\n    corral open --print"
-)
+OPEN = Command(_open, _declare, "\n    corral open\n    corral open 7\n    corral open --print")
