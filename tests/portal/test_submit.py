@@ -146,13 +146,13 @@ def test_a_file_is_mended_in_the_editor_and_submitted_once(site, visit):
     site.reaches(site.submit("sleep 600", "--replicas", "2", "--gpus", "3", "--time", "1h"), "running")
     page = (visitor := visit(site)).go("/submit")
     page.get_by_label("Command").fill("true")
-    page.get_by_label("GPUs").fill("2")
+    page.get_by_role("textbox", name="GPUs").fill("2")
     expect(page.get_by_role("button", name="Discard the draft")).to_be_visible()
     page.reload()
     expect(page.locator("#outlook")).to_contain_text("Expected start")
     assert visitor.barriers() == []
     page.get_by_role("button", name="Use --gpus 1").click()
-    expect(page.get_by_label("GPUs")).to_have_value("1")
+    expect(page.get_by_role("textbox", name="GPUs")).to_have_value("1")
 
     page.get_by_role("link", name="Job file").click()
     expect(page.locator(".cm-editor")).to_be_visible()

@@ -21,14 +21,15 @@ const remarks = cm.StateField.define({
   provide: (field) => cm.EditorView.decorations.from(field),
 });
 
-const colours = () =>
-  document.documentElement.dataset.theme === "dark"
-    ? [cm.syntaxHighlighting(cm.oneDarkHighlightStyle), cm.EditorView.darkTheme.of(true)]
-    : [];
+// CodeMirror's own rules in the portal's colours, which follow the theme. Red is left for errors.
+const TINTS = { "#940": "faint", "#404740": "faint", "#a11": "busy", "#708": "hold" };
+const colours = cm.HighlightStyle.define(
+  cm.defaultHighlightStyle.specs.map((one) => ({ ...one, color: `var(--${TINTS[one.color] ?? "accent"})` })),
+);
 
 /** It keeps the textarea up to date, and tells it of each change. Tab leaves the editor. */
 export function editorFor(textarea, parent) {
-  const [language, theme] = [new cm.Compartment(), new cm.Compartment()];
+  const language = new cm.Compartment();
   const view = new cm.EditorView({
     parent,
     doc: textarea.value,
@@ -47,11 +48,10 @@ export function editorFor(textarea, parent) {
       cm.indentOnInput(),
       cm.placeholder("A job in Corral's, OpenPAI's, LSF's or Kubernetes' format. Type it, or drop a file here."),
       language.of([]),
-      theme.of(colours()),
+      cm.syntaxHighlighting(colours),
       remarks,
     ],
   });
-  document.addEventListener("themed", () => view.dispatch({ effects: theme.reconfigure(colours()) }));
   const lineAt = (number) => view.state.doc.line(Math.min(number, view.state.doc.lines));
   let spoken;
 

@@ -101,11 +101,13 @@ export class Upload {
       if (sum !== known.crc32) [offset, sum] = await begin(true).then(() => [0, 0]);
       this.#advance(offset);
       while (offset < file.size) {
-        const body = await bytesOf(file, offset, offset + PIECE);
-        const sending = this.#call(`${route}?offset=${offset}&crc32=${sum}`, { method: "PATCH", body });
-        [offset, sum] = [offset + body.length, crc32(body, sum)];
-        if ((await sending).crc32 !== sum) throw new Error(`${file.name} is also being uploaded from elsewhere.`);
-        this.#advance(body.length);
+        const body = file.slice(offset, offset + PIECE); // the browser sends it from the disk
+        const sending = this.#call(`${route}?offset=${offset}&crc32=${sum}`, { method: "PATCH", body }, file);
+        const summing = bytesOf(file, offset, offset + PIECE).then((bytes) => crc32(bytes, sum));
+        const [theirs, ours] = await Promise.all([sending, summing]);
+        if (theirs.crc32 !== ours) throw new Error(`${file.name} is also being uploaded from elsewhere.`);
+        [offset, sum] = [offset + body.size, ours];
+        this.#advance(body.size);
       }
       await this.#finish(route, path, file, sum);
     } catch (error) {
@@ -135,7 +137,7 @@ export class Upload {
   }
 
   /** Every call can be repeated, so a lost connection only makes it wait. */
-  async #call(route, options) {
+  async #call(route, options, file) {
     for (let pause = 250; ; pause = Math.min(2 * pause, 4000)) {
       try {
         const answer = await (await call(this.url + route, { ...options, signal: this.signal })).json();
@@ -144,6 +146,7 @@ export class Upload {
       } catch (error) {
         if (!PASSING.includes(error.status) && !(error instanceof TypeError)) throw error;
       }
+      if (file) await bytesOf(file, 0, 1); // one that has changed fails as a lost connection does
       this.stalled = true;
       this.changed();
       await new Promise((resolve) => setTimeout(resolve, pause));
