@@ -24,6 +24,7 @@ from corral.app.settings_file import SettingsFile
 from corral.app.tls import context_for
 from corral.gateway.door import SshDoor
 from corral.gateway.port import serve_ssh
+from corral.portal.ports.sites import PortSites
 from corral.portal.wing import portal_wing
 from corral.service.callers import Caller
 from corral.service.services import Services
@@ -77,8 +78,9 @@ def run(home: Home, settings: SettingsFile, owner: Owner, ready: Callable[[str],
 
         front = Front(settings.settings.url, settings.settings.proxies)
         door = SshDoor(services.access, Path(home.ssh_key))
+        gate = create_application(services, front, url, describe, door.open, portal_wing(services, front, url))
         config = uvicorn.Config(
-            create_application(services, front, url, describe, door.open, portal_wing(services, front, url)),
+            PortSites(gate, services, front, tls),
             http=PeerProtocol,
             ws=websocket_protocol,  # type: ignore[arg-type]
             ws_max_size=streams.MAX_MESSAGE,

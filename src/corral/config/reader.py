@@ -71,6 +71,7 @@ def _settings(report: Report) -> Settings:
         lsf=LsfSettings(file.lsf.memory_unit.upper(), "slot" if file.lsf.memory_per == "slot" else "host"),
         preset=file.preset,
         url=file.url,
+        port_url=file.port_url,
         tls=Tls(file.tls.certificate, file.tls.key) if file.tls else None,
         proxies=tuple(file.proxies or ()),
         ssh_listen=file.ssh_listen,

@@ -11,7 +11,7 @@ from corral.config.kubernetes import KubernetesSection
 from corral.config.oidc import OidcSection
 from corral.config.openpai import OpenPaiSection
 from corral.config.presets import PRESETS
-from corral.config.sharing import LimitSection, TlsSection, parse_absolute, parse_network, parse_url
+from corral.config.sharing import LimitSection, TlsSection, parse_absolute, parse_network, parse_port_url, parse_url
 from corral.documents import Flag, Section, Text, parse_whole, scalar, text_or_list, whole
 from corral.model.affinity import Taint, parse_taint
 from corral.model.belongings import EMAIL
@@ -229,6 +229,7 @@ class ConfigFile(Section):
     thresholds: ThresholdSection | None = None
     lsf: LsfSection = Field(default_factory=LsfSection)
     url: Annotated[str | None, scalar(parse_url)] = None
+    port_url: Annotated[str | None, scalar(parse_port_url)] = None
     tls: TlsSection | None = None
     proxies: list[Annotated[str, scalar(parse_network)]] | None = None
     ssh_listen: Annotated[tuple[str, int] | None, scalar(_parse_address)] = None

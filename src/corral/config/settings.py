@@ -73,6 +73,7 @@ class Settings:
     lsf: LsfSettings = field(default_factory=LsfSettings)
     preset: str | None = None
     url: str | None = None  # as users reach the server, with any path that a proxy puts it under
+    port_url: str | None = None  # where browsers reach jobs' ports: its * stands for one opened port
     tls: Tls | None = None
     proxies: tuple[str, ...] = ()  # networks whose X-Forwarded-For is believed
     ssh_listen: tuple[str, int] | None = None

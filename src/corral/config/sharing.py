@@ -28,6 +28,12 @@ def parse_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def parse_port_url(text: str) -> str:
+    if not re.fullmatch(r"https?://\*(\.[A-Za-z0-9-]+)+(:\d{1,5})?/?", text):
+        raise Refusal(f"{quoted(text)} is not a URL with a wildcard and no path, like https://*.jobs.example.net.")
+    return text.rstrip("/").lower()
+
+
 def parse_network(text: str) -> str:
     try:
         return str(ipaddress.ip_network(text.strip(), strict=False))

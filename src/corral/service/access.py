@@ -77,6 +77,14 @@ class AccessService:
         changed.clear()
 
 
+def entrance(job: Job, task: str | None) -> Task | Refusal:
+    """The task that a visit would go to now, or why there is none."""
+    try:
+        return _chosen(job, task)
+    except Refusal as refusal:
+        return refusal
+
+
 def _has_begun(job: Job) -> bool:
     """A task that ends without having run is followed by another, or by the end of the job."""
     return any(task.started_at and not (task.exit and task.exit.cause is Cause.STALLED) for task in job.tasks)

@@ -48,12 +48,16 @@ class LogFiles:
         except FileNotFoundError:
             return 0
 
-    def read(self, key: TaskKey, offset: int) -> list[Run]:
-        """Up to `PIECE` bytes from `offset` on."""
+    def between(self, key: TaskKey, start: int, end: int) -> bytes:
         try:
             with open(self.path(key), "rb", buffering=0) as log:
-                data = os.pread(log.fileno(), PIECE, offset)
+                return os.pread(log.fileno(), max(0, end - start), start)
         except FileNotFoundError:
+            return b""
+
+    def read(self, key: TaskKey, offset: int, most: int | None = None) -> list[Run]:
+        """Up to `PIECE` bytes from `offset` on."""
+        if not (data := self.between(key, offset, offset + min(most or PIECE, PIECE))):
             return []
         passed, changes = self._changes(key, offset)  # after the data: a change is written before its bytes
         end = offset + len(data)
@@ -66,11 +70,8 @@ class LogFiles:
 
     def end(self, key: TaskKey) -> str:
         """Its last piece, as text."""
-        try:
-            with open(self.path(key), "rb", buffering=0) as log:
-                return os.pread(log.fileno(), PIECE, max(0, self.size(key) - PIECE)).decode(errors="replace")
-        except FileNotFoundError:
-            return ""
+        size = self.size(key)
+        return self.between(key, max(0, size - PIECE), size).decode(errors="replace")
 
     def start_of_tail(self, key: TaskKey, lines: int) -> int:
         """The offset of the last so many lines."""

@@ -2,6 +2,7 @@
 import "./forms.js";
 import { enliven, follow } from "./live.js";
 import { showKeptNotice } from "./notices.js";
+import "./planted.js";
 import { signInAgain, token } from "./session.js";
 
 const page = document.documentElement.dataset;
