@@ -7,6 +7,7 @@ from tests.harness import need
 from tests.portal.visitors import Visitor
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+NAMES = "MAP *.localhost 127.0.0.1, MAP portal.lab.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +15,7 @@ def browser():
     """Not for the whole session: Playwright keeps an event loop running, beside which `asyncio.run` fails."""
     need("chromium")
     with sync_playwright() as playwright:
-        flags = [f"--disable-{part}" for part in QUIET] + ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags = [f"--disable-{part}" for part in QUIET] + [f"--host-resolver-rules={NAMES}"]
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 

@@ -62,7 +62,8 @@ class OpenLog:
         step = self.search("\n", start + len(data))
         reached = step.hit[0] if step.hit else step.go_on_at or self.size
         near = max(start + 1, reached - BYTES)
-        return Excerpt(start, near + max(0, self._bytes(near, reached - 1).rfind(b"\r")), self.size, [])
+        last = self._bytes(near, reached - 1).rfind(b"\r")
+        return Excerpt(start, start + data.rindex(b"\r", 0, -1) if last < 0 else near + last, self.size, [])
 
     def around(self, hit: tuple[int, int]) -> Excerpt:
         start = max(0, min(hit[0], self.size) - BYTES // 8)

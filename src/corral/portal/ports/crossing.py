@@ -1,7 +1,7 @@
 """What becomes of headers on their way between a browser and a job.
 
-The job sees requests for localhost, as it would behind `corral forward`, and no cookie of Corral's. Browsers do not keep
-the cookies of two ports apart, so those that a job hides from scripts are renamed, and go back to that job alone.
+The job sees requests for localhost, as it would behind `corral forward`, and no cookie of Corral's. Browsers do not
+keep the cookies of two ports apart, so those that a job hides from scripts are renamed, and go back to it alone.
 """
 
 import re

@@ -13,6 +13,7 @@ export default function (widget) {
   const box = part("log");
   const view = new LogView(box);
   const form = widget.querySelector("form[role=search]");
+  const address = location.href;
   let following = true;
   let jump = {}; // what to ask for, to begin anew
   let hit = null;
@@ -30,7 +31,7 @@ export default function (widget) {
     following = value;
     part("follow").hidden = value;
     // So that the page does not move on to a newer attempt under the reader's eyes.
-    if (!value) history.replaceState(null, "", `?${widget.dataset.choice}`);
+    history.replaceState(null, "", value ? address : `?${widget.dataset.choice}`);
   }
 
   function goTo(query, follow = false) {

@@ -1,0 +1,68 @@
+"""A job's log and its terminal."""
+
+import json
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness import gate
+
+LINES = 60_000
+
+
+def get(person, path):
+    request = Request(person.env["CORRAL_URL"] + path, headers={"Authorization": f"Bearer {person.token}"})
+    with urlopen(request, timeout=60) as response:
+        return response.read(), response.headers
+
+
+def test_each_attempt_and_task_has_its_log_and_the_one_that_failed_comes_first(site):
+    script = (
+        f'echo "<b>$CORRAL_ATTEMPT.$CORRAL_INDEX"; [ $CORRAL_INDEX = 0 ] || {{ {gate("$CORRAL_ATTEMPT.0")}; exit 1; }}'
+    )
+    script += "; touch $CORRAL_ATTEMPT.0"
+    job = (person := site.person()).submit(script, "--replicas", "2", "--retries", "1")
+    site.reaches(job, "failed")
+    for query, text in {"": "<b>2.1", "attempt=1": "<b>1.1", "attempt=1&task=main.0": "<b>1.0"}.items():
+        assert json.loads(get(person, f"/jobs/{job}/logs/excerpt?{query}")[0])["lines"] == [[[text, ""]]]
+    data, headers = get(person, f"/jobs/{job}/logs/download?task=main.0")
+    assert (data, headers.get_content_disposition()) == (b"<b>2.0\n", "attachment")
+    for query, message in {"attempt=3": "has made 2 attempts", "task=main.2": "no task", "run=1": "1 run"}.items():
+        with pytest.raises(HTTPError, match="404") as refusal:
+            get(person, f"/jobs/{job}/logs?{query}")
+        assert message in refusal.value.read().decode()
+    assert b"submit it with --debug" in get(person, f"/jobs/{job}/terminal")[0]
+
+
+def test_a_long_log_is_followed_scrolled_and_searched_in_a_small_page(site, visit):
+    script = f"seq -f 'line %g.' {LINES}; {gate('more')}; printf '1%%\\r\\033[32m<i>done\\n' >&2; sleep 600"
+    job = (visitor := visit(site)).shell.submit(script)
+    log = (page := visitor.go(f"/jobs/{job}/logs")).get_by_role("region", name="The log of main.0")
+    expect(log.get_by_text(f"line {LINES}.")).to_be_in_viewport()
+    visitor.context.set_offline(True)
+    site.write("more")
+    visitor.context.set_offline(False)
+    expect(log.locator(".errors .c2")).to_have_text("<i>done")
+    expect(log.locator(".errors")).to_be_in_viewport()
+
+    for step in range(1, 16):  # each brings earlier lines, above those that the reader sees
+        first = log.evaluate("box => { box.scrollTop = 0; return box.firstChild.firstChild.textContent }")
+        expect(log.locator("div > div").first).not_to_have_text(first)
+        if step % 5 == 0:
+            expect(log.get_by_text(first)).to_be_in_viewport()
+    assert log.locator("div").count() < 5500
+
+    page.get_by_label("Search the log").fill("LINE 3000")
+    for key, line in (("Enter", 3000), ("Enter", 30000), ("Enter", 30001), ("Shift+Enter", 30000)):
+        page.keyboard.press(key)
+        expect(log.locator("div:has(> mark)")).to_have_text(f"line {line}.")
+        expect(log.locator("mark")).to_be_in_viewport()
+    page.get_by_role("button", name="Go to the end").click()
+    expect(log.locator(".errors")).to_be_in_viewport()
+
+
+def test_sign_in_submit_watch_the_log_fail_enter_the_hold_and_stop(site, visit):
+    page = (visitor := visit(site)).page
+    job = visitor.shell.submit("true")  # SUBMIT
