@@ -65,4 +65,27 @@ def test_a_long_log_is_followed_scrolled_and_searched_in_a_small_page(site, visi
 
 def test_sign_in_submit_watch_the_log_fail_enter_the_hold_and_stop(site, visit):
     page = (visitor := visit(site)).page
-    job = visitor.shell.submit("true")  # SUBMIT
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Submit").click()
+    page.get_by_label("Command").fill(f"echo epoch 1; echo kept > state; {gate(site.folder / 'fail')}; ls /missing")
+    page.get_by_label("Debug: keep it").check()
+    page.get_by_role("button", name="Submit").click()
+    tabs, state = page.get_by_role("navigation", name="This job"), page.locator("h1 .state")
+    tabs.get_by_role("link", name="Logs").click()
+    expect(page.locator(".log")).to_contain_text("epoch 1")
+    site.write("fail")
+    expect(page.locator(".log .errors").first).to_contain_text("/missing")
+    expect(state).to_have_text("debugging")
+    assert visitor.barriers() == []
+
+    tabs.get_by_role("link", name="Terminal").click()
+    expect(page.get_by_text("Shell in main.0")).to_be_visible()
+    page.keyboard.insert_text(r"printf '\033[38;2;250;200;100m%s é\033[m\n' $(cat state)")
+    page.keyboard.press("Enter")
+    expect(page.locator(".xterm-rows span", has_text="kept")).to_have_css("color", "rgb(250, 200, 100)")
+    assert visitor.barriers() == []
+    page.keyboard.press("Shift+Escape")
+    expect(page.get_by_role("button", name="Close")).to_be_focused()
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("dialog").get_by_role("button", name="Stop").click()
+    expect(state).to_have_text("failed")
+    expect(page.get_by_text("so there is nothing to get into")).to_be_visible()

@@ -44,7 +44,8 @@ def ask(person, job, port, host="127.0.0.1", method="POST", **headers):
 
 def enter(link):
     """The origin and the cookie."""
-    assert (entered := fetch(link)).status == 303
+    entered = fetch(link)
+    assert entered.status == 303
     return f"http://{urlsplit(link).netloc}", entered.getheader("Set-Cookie").partition(";")[0]
 
 
