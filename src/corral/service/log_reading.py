@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from corral.model.errors import NotFound, Refusal
-from corral.model.job import Job, TaskKey
+from corral.model.job import Job, State, TaskKey
 from corral.model.quantities import counted
 from corral.service.callers import Caller
 from corral.service.directory import check_task
@@ -14,7 +14,7 @@ from corral.service.output import SLOWEST, OutputService
 from corral.storage.logs import PIECE
 from corral.storage.open_log import Excerpt, OpenLog, Step
 
-__all__ = ["MAX_SOUGHT", "LogReading", "Choice", "Excerpt", "Log"]
+__all__ = ["MAX_SOUGHT", "Choice", "Excerpt", "Log", "LogReading"]
 
 MAX_SOUGHT = 200  # characters
 PATIENCE = 20.0  # how long a follower waits for more, before it hears that there is none
@@ -75,6 +75,8 @@ class LogReading:
         """A task that has not been placed yet may print too."""
         ledger = self.output.control.ledger
         job = ledger.committed(log.key.job)
+        if job and job.state is State.DEBUGGING:  # its command has ended, and the banner is in the log
+            return False
         to_come = job and job.attempt and job.attempt.number == log.key.attempt and not log.runs
         return bool(to_come) or ledger.may_print(log.key)
 

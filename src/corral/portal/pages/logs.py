@@ -14,8 +14,8 @@ from corral.model.volumes import Entry, Kind
 from corral.portal import screen
 from corral.portal.frame import Portal
 from corral.portal.job_frame import job_frame
-from corral.service.log_reading import MAX_SOUGHT, LogReading, Choice, Excerpt, Log
 from corral.service.callers import Caller
+from corral.service.log_reading import MAX_SOUGHT, Choice, Excerpt, Log, LogReading
 
 Offset = Annotated[int | None, Query(ge=0, lt=2**62)]
 

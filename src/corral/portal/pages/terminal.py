@@ -7,8 +7,8 @@ from corral.model.job import Task
 from corral.portal.frame import Portal
 from corral.portal.job_frame import job_frame
 from corral.service.access import entrance
-from corral.service.log_reading import LogReading, Log
 from corral.service.directory import check_task
+from corral.service.log_reading import Log, LogReading
 from corral.service.passages import named_ports
 
 
