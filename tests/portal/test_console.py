@@ -10,6 +10,11 @@ from playwright.sync_api import expect
 from tests.harness import gate
 
 LINES = 60_000
+SHOWS = """text => {
+  const box = document.querySelector(".log");
+  const line = [...box.querySelectorAll("div > div")].find((one) => one.textContent == text);
+  return line?.offsetTop >= box.scrollTop && line.offsetTop < box.scrollTop + box.clientHeight;
+}"""
 
 
 def get(person, path):
@@ -39,27 +44,25 @@ def test_each_attempt_and_task_has_its_log_and_the_one_that_failed_comes_first(s
 def test_a_long_log_is_followed_scrolled_and_searched_in_a_small_page(site, visit):
     script = f"seq -f 'line %g.' {LINES}; {gate('more')}; printf '1%%\\r\\033[32m<i>done\\n' >&2; sleep 600"
     job = (visitor := visit(site)).shell.submit(script)
-    log = (page := visitor.go(f"/jobs/{job}/logs")).get_by_role("region", name="The log of main.0")
-    expect(log.get_by_text(f"line {LINES}.")).to_be_in_viewport()
-    visitor.context.set_offline(True)
+    log = (page := visitor.go(f"/jobs/{job}/logs")).locator(".log")
+    page.wait_for_function(SHOWS, arg=f"line {LINES}.")
+    page.route("**/excerpt?*", lambda route: route.abort(), times=1)
     site.write("more")
-    visitor.context.set_offline(False)
     expect(log.locator(".errors .c2")).to_have_text("<i>done")
     expect(log.locator(".errors")).to_be_in_viewport()
 
-    for step in range(1, 16):  # each brings earlier lines, above those that the reader sees
+    for _ in range(9):  # each brings earlier lines, above those that the reader sees
         first = log.evaluate("box => { box.scrollTop = 0; return box.firstChild.firstChild.textContent }")
-        expect(log.locator("div > div").first).not_to_have_text(first)
-        if step % 5 == 0:
-            expect(log.get_by_text(first)).to_be_in_viewport()
-    assert log.locator("div").count() < 5500
+        page.wait_for_function("() => document.querySelector('.log').scrollTop > 0")
+        assert page.evaluate(SHOWS, first)
+    assert log.locator("div").count() < 3100
 
-    page.get_by_label("Search the log").fill("LINE 3000")
-    for key, line in (("Enter", 3000), ("Enter", 30000), ("Enter", 30001), ("Shift+Enter", 30000)):
+    page.locator("[type=search]").fill("LINE 3000")
+    for key, line in (("Enter", "line 3000."), ("Enter", "line 30000."), ("Shift+Enter", "line 3000.")):
         page.keyboard.press(key)
-        expect(log.locator("div:has(> mark)")).to_have_text(f"line {line}.")
-        expect(log.locator("mark")).to_be_in_viewport()
-    page.get_by_role("button", name="Go to the end").click()
+        page.wait_for_function("text => document.querySelector('mark')?.parentNode.textContent == text", arg=line)
+        assert page.evaluate(SHOWS, line)
+    log.press("End")
     expect(log.locator(".errors")).to_be_in_viewport()
 
 

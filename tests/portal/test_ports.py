@@ -153,11 +153,12 @@ def test_a_jobs_page_on_the_portals_host_cannot_act_as_the_user(site, visit):
     site.person(other := f"other{os.urandom(4).hex()}", password=PASSWORD)
     signed = fetch(visitor.url + "/sign-in", "POST", urlencode({"user": other, "password": PASSWORD}))
     visitor.url = visitor.url.replace("127.0.0.1", SHARED)
-    page = visitor.go(f"/jobs/{job}/terminal")
+    page = visitor.go("/sign-in")
     page.get_by_label("User").fill(visitor.shell.name)
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
-    page.get_by_label("Port", exact=True).fill(port)
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    visitor.go(f"/jobs/{job}/terminal").get_by_label("Port", exact=True).fill(port)
     expect(page.get_by_role("button", name="Open a shell")).to_be_visible()  # it was not reached by a click
     with page.context.expect_page() as opened:
         page.keyboard.press("Enter")

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from corral.api.downloads import Download, headers_for, wanted_range
 from corral.api.gate import Calling
 from corral.model.errors import NotFound
-from corral.model.volumes import Entry, Kind
+from corral.model.volumes import Entry
 from corral.portal import screen
 from corral.portal.frame import Portal
 from corral.portal.job_frame import job_frame
@@ -79,7 +79,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     @router.get("/jobs/{job}/logs/download")
     async def download(request: Request, caller: Calling, job: str, choice: Chosen) -> Response:
         size = reading.size(log := await log_of(caller, job, choice))
-        file = Entry(f"job-{log.key}.log", Kind.FILE, size, 0, 0, f"{log.key}-{size}")
+        file = Entry(f"job-{log.key}.log", "file", size, 0, 0, f"{log.key}-{size}")
         start, end = wanted_range(file, request.headers, 0, None)
         status = 206 if end - start < size else 200
         return Download(reading.whole(log, start, end), status, headers_for(file, start, end))

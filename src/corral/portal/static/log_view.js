@@ -1,7 +1,7 @@
 // The part of a log that the page holds: excerpts that follow each other, of which the farthest give way.
 import { element } from "./notices.js";
 
-const MOST = 5000; // in weight, which is about a line or a span
+const MOST = 3000; // in weight, which is about a line or a span
 const LETTERS = 100; // weigh as much
 
 function drawLine(spans) {

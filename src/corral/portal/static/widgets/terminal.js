@@ -7,26 +7,25 @@ import { FitAddon, Terminal } from "../vendor/xterm/index.js";
 const RETRY = 2000;
 const COLOURS = { red: "#ff8f87", green: "#7ddc9a", yellow: "#f0cb6e", blue: "#8db9ff", magenta: "#d5a8ff", cyan: "#6fdbd6" };
 
-/** xterm.js makes <style> elements and sets style attributes. This makes both in ways that the content policy allows. */
-function documentWithinPolicy() {
+/**
+ * xterm.js makes <style> elements, and gives true-colour cells a style attribute. This has it do both in ways that the
+ * content policy allows. Its option `documentOverride` would not do: the cells and the scroll bar go around it.
+ */
+function keepWithinPolicy() {
   function setAttribute(name, value) {
     if (name === "style") this.style.cssText = value;
     else Element.prototype.setAttribute.call(this, name, value);
   }
-  const createElement = (tag) => Object.assign(document.createElement(tag), tag === "style" ? { nonce } : { setAttribute });
-  return new Proxy(document, {
-    get(real, name) {
-      if (name === "createElement") return createElement;
-      return typeof real[name] === "function" ? real[name].bind(real) : real[name];
-    },
-  });
+  const create = document.createElement.bind(document);
+  const more = { style: { nonce }, span: { setAttribute } };
+  document.createElement = (tag, options) => Object.assign(create(tag, options), more[tag]);
 }
 
 function makeTerminal(screen) {
+  keepWithinPolicy();
   const style = getComputedStyle(screen);
   const [background, foreground, fontFamily] = ["--console", "--on-console", "--mono"].map((name) => style.getPropertyValue(name));
   const terminal = new Terminal({
-    documentOverride: documentWithinPolicy(),
     fontFamily,
     fontSize: 13,
     lineHeight: 1.15,
