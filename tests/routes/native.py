@@ -114,6 +114,7 @@ API = {
     "PATCH /queues/{queue}": Rule(ADMIN, body(max={"gpus": 1})),
     "POST /queues/{queue}/reset": Rule(ADMIN),
     "DELETE /queues/{queue}": Rule(ADMIN, lambda lab: {"queue": lab.new(lab.admin.create_queue)}),
+    "GET /usage": Rule(OWNER, query(user="owner")),
     "GET /audit": Rule(ADMIN),
 }
 STREAMS = {

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp
 
 from corral import __version__
 from corral.api import (
+    accounting_routes,
     belonging_routes,
     cluster_routes,
     code_routes,
@@ -81,6 +82,7 @@ def native_app(
     volume_routes.add_volume_routes(router, services.volumes)
     code_routes.add_code_routes(router, services, portal)
     object_routes.add_object_routes(router, services.manifests)
+    accounting_routes.add_accounting_routes(router, services.accounting)
     app.include_router(router)
     app.add_route(USUAL_OPENAPI, lambda _: RedirectResponse(front.prefix + OPENAPI), include_in_schema=False)
     app.add_route(HEALTH, lambda _: PlainTextResponse("ok"), include_in_schema=False)

@@ -29,16 +29,16 @@ def add_cluster_routes(
 
     @router.get("/nodes", response_model=schema_of(list[replies.Node]))
     async def list_nodes() -> Response:
-        return answer(list(map(_node, cluster.nodes())))
+        return answer(list(map(node_view, cluster.nodes())))
 
     @router.post("/nodes/{node}/drain", response_model=a_node)
     async def drain_node(caller: Calling, node: str, body: DrainBody | None = None) -> Response:
         """Its tasks go on, and it gets no new ones."""
-        return answer(_node(await cluster.drain(caller, node, body.reason if body else "")))
+        return answer(node_view(await cluster.drain(caller, node, body.reason if body else "")))
 
     @router.post("/nodes/{node}/resume", response_model=a_node)
     async def resume_node(caller: Calling, node: str) -> Response:
-        return answer(_node(await cluster.drain(caller, node, None)))
+        return answer(node_view(await cluster.drain(caller, node, None)))
 
     @router.get("/queues", response_model=schema_of(list[replies.Queue]))
     async def list_queues() -> Response:
@@ -72,7 +72,7 @@ def add_cluster_routes(
         return formats.job_schema()
 
 
-def _node(use: NodeUse) -> replies.Node:
+def node_view(use: NodeUse) -> replies.Node:
     node = use.node
     drained = "overloaded" if node.overload else "closed" if node.closed else "draining" if use.jobs else "drained"
     return replies.Node(

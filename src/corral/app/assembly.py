@@ -15,6 +15,7 @@ from corral.backends.protocol import Backend
 from corral.config import Settings
 from corral.model.errors import Refusal
 from corral.service.access import AccessService
+from corral.service.accounting import AccountingService
 from corral.service.addresses import Addresses
 from corral.service.admission import Admission
 from corral.service.alterations import AlterationService
@@ -38,6 +39,7 @@ from corral.service.locations import Locations
 from corral.service.manifests import ManifestService
 from corral.service.meters import MeterService
 from corral.service.objects import Objects
+from corral.service.occupancy import OccupancyService
 from corral.service.outbox import Outbox
 from corral.service.output import OutputService
 from corral.service.passwords import Passwords
@@ -98,6 +100,7 @@ def assemble(
     volume_use = VolumeService(
         volumes, roster, registrar, settings.limits, control, _private_paths(home, owner, settings)
     )
+    meters = MeterService(control, directory, reader, backend, SampleFiles(logs))
     return Services(
         jobs,
         OutputService(control, directory, reader, logs),
@@ -115,7 +118,9 @@ def assemble(
         snapshots,
         CatalogueService(jobs, registrar, engine),
         ManifestService(jobs, objects, volume_use, cluster),
-        MeterService(control, directory, reader, backend, SampleFiles(logs)),
+        meters,
+        OccupancyService(cluster, meters),
+        AccountingService(engine),
     )
 
 

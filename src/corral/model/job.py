@@ -133,6 +133,7 @@ class Task:
     rests_until: float | None = None  # it renews and keeps ending, so it pauses while its peers go on
     host: str | None = None  # the node that the backend chose, where its placement names a whole cluster
     stalled_on: tuple[str, ...] = ()  # the nodes of its earlier runs that stalled in a row, the latest first
+    held_before: float = 0.0  # seconds for which its earlier runs held resources. Their own records may be gone
 
     @property
     def node(self) -> str:

@@ -202,6 +202,8 @@ def _placed(job: Job, event: Placed) -> Step:
         key = TaskKey(job.id, len(job.attempts), role, index, run)
         shunned = stalls.of_task(earlier) if earlier else ()
         task = Task(key, placement, event.at, failures=failures, excused=excused, time_used=used, stalled_on=shunned)
+        if earlier and earlier.exit:
+            task = replace(task, held_before=earlier.held_before + max(0.0, earlier.exit.at - earlier.placed_at))
         tasks[role, index] = task
         launched.append(task)
     long_lived = (task.key for task in launched if task.key.run > KEPT_RUNS and job.spec.role(task.key.role).renews)

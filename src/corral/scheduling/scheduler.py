@@ -123,7 +123,10 @@ class Scheduler:
 
     def reasons(self, now: float) -> Reasons:
         """Valid until the next change."""
-        return Reasons(self.books, Outlook(self.books, self._timetable, now, {}))
+        return Reasons(self.books, self.outlook(now))
+
+    def outlook(self, now: float) -> Outlook:
+        return Outlook(self.books, self._timetable, now, {})
 
     def free(self, node: str) -> Resources:
         """What no running task holds."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from corral.service.access import AccessService
+from corral.service.accounting import AccountingService
 from corral.service.alterations import AlterationService
 from corral.service.belongings import BelongingsService
 from corral.service.browsers import BrowserService
@@ -12,6 +13,7 @@ from corral.service.credentials import CredentialService
 from corral.service.jobs import JobService
 from corral.service.manifests import ManifestService
 from corral.service.meters import MeterService
+from corral.service.occupancy import OccupancyService
 from corral.service.output import OutputService
 from corral.service.people import PeopleService
 from corral.service.sign_on import SignOnService
@@ -40,3 +42,5 @@ class Services:
     catalogue: CatalogueService
     manifests: ManifestService
     meters: MeterService
+    occupancy: OccupancyService
+    accounting: AccountingService

@@ -1,0 +1,70 @@
+"""Sums the time for which tasks have held GPUs, inside the database: no job is loaded for it."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Engine, FromClause, Select, case, func, select, union_all
+
+from corral.store.tables import jobs, submissions, tasks
+
+# Most jobs name no project, and a search of the text costs far less than parsing it.
+_PROJECT = case(
+    (func.instr(submissions.c.spec, '"project":"') > 0, func.json_extract(submissions.c.spec, "$.project"))
+).label("project")
+_ACCOUNT = (submissions.c.user, submissions.c.queue, _PROJECT)
+_SAME_TASK = ("job", "element", "attempt", "role", "index")
+
+
+class Spent(NamedTuple):
+    user: str
+    queue: str
+    project: str | None
+    gpu_hours: float
+    jobs: int  # an array is one
+
+
+def gpu_time(engine: Engine, since: float, until: float, user: str | None) -> list[Spent]:
+    """Each run counts from its placement to its exit, or to `until` if it has none. It blocks."""
+    recent = union_all(  # an OR would be a scan of all jobs
+        select(jobs.c.job, jobs.c.element).where(jobs.c.ended_at >= since),
+        select(jobs.c.job, jobs.c.element).where(jobs.c.ended_at.is_(None)),
+    ).subquery()
+    theirs = (
+        select(submissions.c.job)
+        .select_from(recent)
+        .join(submissions, submissions.c.job == recent.c.job)
+        .join(tasks, (tasks.c.job == recent.c.job) & (tasks.c.element == recent.c.element))
+        .where(submissions.c.submitted_at < until, *([] if user is None else [submissions.c.user == user]))
+    )
+
+    def within(start: ColumnElement[Any], end: ColumnElement[Any]) -> ColumnElement[Any]:
+        return func.max(0, func.min(end, until) - func.max(start, since))
+
+    gpus = func.json_array_length(tasks.c.record, "$.placement.gpus")
+    placed = _field(tasks, "placed_at")
+    own = within(placed, func.coalesce(_field(tasks, "exit.at"), until))
+    # A task that keeps renewing has only its first and its latest runs stored. The earliest of the latest knows
+    # how long all before it took, and what is missing is spread evenly over the gap.
+    first, before = tasks.alias(), tasks.alias()
+    first_end = _field(first, "exit.at")
+    missing = func.max(0, _field(tasks, "held_before") - (first_end - _field(first, "placed_at")))
+    dropped = _run(first, 0, missing * within(first_end, placed) / (placed - first_end)).scalar_subquery()
+    follows_gap = (tasks.c.run > 1) & ~_run(before, tasks.c.run - 1, before.c.run).exists()
+    held = own + case((follows_gap, func.coalesce(dropped, 0)), else_=0)
+
+    # The offset keeps SQLite from merging the two queries, which would work out each amount several times.
+    runs = theirs.add_columns(*_ACCOUNT, (gpus * held).label("seconds")).offset(0).subquery()
+    account, seconds = (runs.c.user, runs.c.queue, runs.c.project), func.sum(runs.c.seconds)
+    count = func.count(case((runs.c.seconds > 0, runs.c.job)).distinct())
+    with engine.connect() as connection:
+        rows = connection.execute(select(*account, seconds, count).group_by(*account).having(seconds > 0))
+        return [Spent(user, queue, project, amount / 3600, jobs) for user, queue, project, amount, jobs in rows]
+
+
+def _field(table: FromClause, path: str) -> ColumnElement[Any]:
+    return func.json_extract(table.c.record, f"$.{path}")
+
+
+def _run(table: FromClause, run: object, column: ColumnElement[Any]) -> Select[Any]:
+    """Another run of the task that the outer query is at."""
+    same = (table.c[name] == tasks.c[name] for name in _SAME_TASK)
+    return select(column).where(*same, table.c.run == run).correlate(tasks)
