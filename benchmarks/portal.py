@@ -65,6 +65,7 @@ def views(size):
             "by end, a deep page": f"sort=ended&after={deep}_{EPOCH + 60 * deep}",
             "by end, a rare user": "sort=ended&user=user40",
             "by end, mine, failed": "sort=ended&user=user1&state=failed",
+            "by end, a middling user, failed": "sort=ended&user=user8&state=failed",
             "a search with many matches": "q=train",
         }.items()
     )

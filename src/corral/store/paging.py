@@ -26,7 +26,9 @@ from corral.model.job import Job, JobId, State
 from corral.store.search import loaded
 from corral.store.tables import WHOLE_JOB, jobs, submissions
 
-FEW = 500  # so many matches are sorted. Where there are more, a walk in the wanted order soon meets a page of them
+FEW = 700  # so many matches are sorted. Where there are more, a walk in the wanted order soon meets a page of them
+_PRESENCE = select(*(exists(jobs.c.job).where(jobs.c.state == one.value, jobs.c.element == WHOLE_JOB) for one in State))
+_COMMANDED = "$.named_after_command"
 
 
 class Sort(StrEnum):
@@ -108,35 +110,39 @@ def _by_number(connection: Connection, listing: Listing, after: Position | None,
 
 def _present(connection: Connection, states: Sequence[State]) -> list[str]:
     """Most states have no job, and one query that says so is cheaper than one for each."""
-    if len(states) < 2:
-        return [state.value for state in states]
-    asked = (exists().where(jobs.c.state == state.value, jobs.c.element == WHOLE_JOB) for state in states)
-    return [state.value for state, has in zip(states, connection.execute(select(*asked)).one(), strict=True) if has]
+    present = dict(zip(State, connection.execute(_PRESENCE).one(), strict=True)) if states[1:] else {}
+    return [state.value for state in states if present.get(state, True)]
 
 
 def _by_key(connection: Connection, listing: Listing, after: Position | None, limit: int) -> list[int]:
-    key, conditions = _KEYS[listing.sort], _conditions(listing, indexed=False)
-    number, by_end = key.table.c.job, listing.sort is Sort.ENDED
+    key, by_end = _KEYS[listing.sort], listing.sort is Sort.ENDED
+    number, states = key.table.c.job, [state.value for state in listing.states]
     any_state = set(listing.states) == {state for state in State if state.final or not by_end}
-    narrowed = replace(listing, states=tuple(State)) if any_state else listing
-    query, order = select(number), [key, number]
-    if (conditions or not any_state) and len(few := _by_number(connection, narrowed, None, FEW + 1)) <= FEW:
-        query, order = query.where(number.in_(few)), [func.coalesce(key, key), number]  # not by the key's index
-    else:
-        if conditions:
-            # With = the database would take the primary key and read the row, though an index has all that is asked.
-            same = submissions.c.job.between(number, number)
-            query = query.where(exists().where(same, *conditions)) if by_end else query.where(*conditions)
-        if not any_state:
-            own = jobs.alias()
-            states = own.c.state.in_([state.value for state in listing.states])
-            query = query.where(exists().where(states, own.c.element == WHOLE_JOB, own.c.job.between(number, number)))
+    few = _few(connection, replace(listing, states=tuple(State)) if any_state else listing)
+    order = [key if few is None else func.coalesce(key, key), number]  # which keeps a sort off the key's index
+    query = select(number) if few is None else select(number).where(number.in_(few))
+    # With = in place of BETWEEN, the database would take the primary key and read rows, though an index has it all.
+    if few is None and (conditions := _conditions(listing, indexed=False)):
+        submitted = exists(submissions.c.job).where(submissions.c.job.between(number, number), *conditions)
+        query = query.where(submitted) if by_end else query.where(*conditions)
+    if not any_state:
+        own = jobs.alias()
+        same = own.c.job.between(number, number) & (own.c.element == WHOLE_JOB)
+        query = query.where(exists(own.c.job).where(same, own.c.state.in_(states)))
     if by_end:
         query = query.where(jobs.c.element == WHOLE_JOB, order[0].is_not(None))
     if after:
         here, there = tuple_(*order), tuple_(after.key, after.number)
         query = query.where(here < there if listing.descending else here > there)
     return list(connection.scalars(query.order_by(*map(desc if listing.descending else asc, order)).limit(limit)))
+
+
+def _few(connection: Connection, listing: Listing) -> list[int] | None:
+    """All that match, and maybe more in other states, unless they are too many to sort."""
+    tries = [replace(listing, states=tuple(State))] * bool(listing.user or listing.queue or listing.text)
+    tries += [listing] * (set(listing.states) != set(State))
+    found = (_by_number(connection, one, None, FEW + 1) for one in tries)
+    return next((numbers for numbers in found if len(numbers) <= FEW), None)
 
 
 def _conditions(listing: Listing, indexed: bool = True) -> list[ColumnElement[bool]]:
@@ -149,7 +155,8 @@ def _conditions(listing: Listing, indexed: bool = True) -> list[ColumnElement[bo
     named = own.name.contains(text, autoescape=True)
     if listing.reader is not None:
         is_word = ~own.name.regexp_match("[^A-Za-z0-9_.+-]")  # which is shown as it is
-        is_given = func.json_extract(own.spec, "$.named_after_command").is_not(1)
+        row = submissions.alias()  # apart, so that the search itself needs only an index
+        is_given = ~exists(row.c.job).where(row.c.job == own.job, func.json_extract(row.c.spec, _COMMANDED) == 1)
         named &= or_(own.user == listing.reader, is_word, is_given)
     numbered = [own.job + 0 == job_id.number] if (job_id := JobId.parse(text)) else []
     return [*conditions, or_(named, own.user.contains(text, autoescape=True), *numbered)]
