@@ -142,6 +142,12 @@ def test_a_copy_of_a_file_shows_the_flags_that_beat_it_and_keeps_its_secrets(sit
     assert ada.client.source(new).text == text + "cpus: 2\n"
 
 
+def test_a_copy_takes_no_setting_of_a_neighbour_in_its_file_for_a_flag(site):
+    ada = site.person()
+    second = ada.out("submit", site.write("two.yaml", "run: 'true'\n---\nrun: 'true'\ngpus: 1")).split()[1]
+    assert filled_in(ada, second).keys() == {"from", "file_name", "text"}
+
+
 def test_a_file_is_mended_in_the_editor_and_submitted_once(site, visit):
     site.reaches(site.submit("sleep 600", "--replicas", "2", "--gpus", "3", "--time", "1h"), "running")
     page = (visitor := visit(site)).go("/submit")

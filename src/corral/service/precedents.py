@@ -150,7 +150,7 @@ async def precedent_of(jobs: JobService, caller: Caller, reference: str) -> Prec
         text = (await asyncio.to_thread(formats.write_jobs, [spec], "native")).text
     reading = await asyncio.to_thread(formats.read_jobs, text, jobs.admission.surroundings(0))
     is_file = bool(reading.jobs) or len(spec.roles) > 1
-    written = next((one for one in reading.jobs if one.name == spec.name), reading.jobs[0] if reading.jobs else _BARE)
+    written = max(reading.jobs, key=lambda one: _likeness(one, spec), default=_BARE)
     hidden = await asyncio.to_thread(
         hide_secrets, text if is_file else _command_of(spec.roles[0]), declared_secrets(spec)
     )
@@ -158,6 +158,13 @@ async def precedent_of(jobs: JobService, caller: Caller, reference: str) -> Prec
     spec = _as_asked(jobs.site, spec, written, origin)
     image = queue.image if (queue := jobs.site.queues.get(job.queue)) else None
     return Precedent(job, caller.name == job.user, spec, written, origin, name, hidden.text, hidden.restored, image)
+
+
+def _likeness(written: JobSpec, spec: JobSpec) -> tuple[bool, bool, int]:
+    """To tell which of a file's jobs it was."""
+    ours, theirs = written.roles[0], spec.roles[0]
+    same = sum(getattr(ours, name) == getattr(theirs, name) for name in (*_SHOWN_OF_ROLE, "env"))
+    return written.name == spec.name, _command_of(ours) == _command_of(theirs), same
 
 
 def _as_asked(site: Site, spec: JobSpec, written: JobSpec, origin: Origin) -> JobSpec:
