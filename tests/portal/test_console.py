@@ -41,6 +41,15 @@ def test_each_attempt_and_task_has_its_log_and_the_one_that_failed_comes_first(s
     assert b"submit it with --debug" in get(person, f"/jobs/{job}/terminal")[0]
 
 
+def test_the_terminal_tab_offers_an_interactive_command_and_named_ports(site):
+    text = "run: cat\nports: {board: 1}"
+    job = (person := site.person()).client.submit(text=text, interactive=True, terminal=True, folder=site.folder)
+    (port,) = site.reaches(job, "running").tasks[0].ports["board"]
+    page = get(person, f"/jobs/{job.ref}/terminal")[0].decode()
+    assert 'data-attachable="terminal"' in page
+    assert f"/jobs/{job.ref}/port?port={port}&amp;task=main.0" in page
+
+
 def test_a_long_log_is_followed_scrolled_and_searched_in_a_small_page(site, visit):
     script = f"seq -f 'line %g.' {LINES}; {gate('more')}; printf '1%%\\r\\033[32m<i>done\\n' >&2; sleep 600"
     job = (visitor := visit(site)).shell.submit(script)

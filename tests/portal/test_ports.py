@@ -117,7 +117,8 @@ def test_it_says_why_a_port_does_not_open(site):
     assert f"Nothing listens on port {port}".encode() in answer.data
     assert b"is not a port" in ask(person, job, "65536").data
     proxied = {"host": SHARED, "X_Forwarded_For": "192.0.2.1"}
-    assert f"<pre>corral forward {job} {port}</pre>".encode() in ask(person, job, port, method="GET", **proxied).data
+    page = ask(person, job, port, method="GET", **proxied).data.decode()
+    assert (f"<pre>corral forward {job} {port}</pre>" in page, "Open it" in page) == (True, False)
     assert ask(person, job, port, **proxied).status == 409
 
 

@@ -21,14 +21,11 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
         if not caller.owns(found):
             caller.must_own(found, "get inside it")
         check_task(found, task or None)
+        values |= {"task": None, "attachable": "", "replay_from": 0}
         if not isinstance(way := entrance(found, task or None), Task):
-            return portal.page(request, "job/terminal.html", **values, task=None, obstacle=str(way))
-        attachable = found.spec.interactive or found.spec.terminal
-        attachable = attachable and way.key == found.tasks[0].key and not way.result
-        shown = {
-            "task": way.key.label,
-            "tasks": [one.key.label for one in found.live_tasks],
-            "ports": named_ports(found, way),
-            "replay_from": (await reading.before(Log(way.key, 1), None)).start if attachable else None,
-        }
-        return portal.page(request, "job/terminal.html", **values, **shown)
+            return portal.page(request, "job/terminal.html", **values, obstacle=str(way))
+        values |= {"task": way.key.label, "tasks": [one.key.label for one in found.live_tasks]}
+        if (found.spec.interactive or found.spec.terminal) and way.key == found.tasks[0].key and not way.result:
+            values["attachable"] = "terminal" if found.spec.terminal else "pipe"
+            values["replay_from"] = (await reading.before(Log(way.key, 1), None)).start
+        return portal.page(request, "job/terminal.html", **values, ports=named_ports(found, way))
