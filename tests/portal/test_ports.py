@@ -1,11 +1,10 @@
 """A job's ports in the browser."""
 
-import http.client
 import json
 import os
 import socket
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -15,6 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.harness import CLUSTER, free_port, until
+from tests.portal.port_calls import ask, enter, fetch
 from tests.portal.visitors import PASSWORD
 
 SHARED = "portal.lab.test"  # a name of the server that is not localhost
@@ -24,29 +24,6 @@ def serving(person):
     command = [sys.executable, str(Path(__file__).with_name("job_server.py"))]
     job = person.client.submit(command, folder=person.folder, env={"PORT_FILE": "port"})
     return job.ref, person.lines("port")[0]
-
-
-def fetch(url, method="GET", body=None, at=None, **headers):
-    """Every name is this machine."""
-    parts = urlsplit(url)
-    with closing(http.client.HTTPConnection("127.0.0.1", at or parts.port, timeout=60)) as connection:
-        said = {"Host": parts.netloc} | {name.replace("_", "-"): value for name, value in headers.items()}
-        connection.request(method, parts.path + "?" * bool(parts.query) + parts.query, body, said)
-        response = connection.getresponse()
-        response.data = response.read()
-        return response
-
-
-def ask(person, job, port, host="127.0.0.1", method="POST", **headers):
-    url = f"http://{host}:{urlsplit(person.env['CORRAL_URL']).port}/jobs/{job}/port?port={port}"
-    return fetch(url, method, Authorization=f"Bearer {person.token}", **headers)
-
-
-def enter(link):
-    """The origin and the cookie."""
-    entered = fetch(link)
-    assert entered.status == 303
-    return f"http://{urlsplit(link).netloc}", entered.getheader("Set-Cookie").partition(";")[0]
 
 
 def talk(origin, cookie, source=None):
