@@ -52,3 +52,10 @@ def test_many_jobs_share_blocks_and_nothing_is_lost_or_covered():
     assert (blocks[-1].start, blocks[-1].end) == (3000, 7200)
     for one, other in itertools.combinations(blocks, 2):
         assert other.base >= one.base + one.height or one.end <= other.start
+
+
+def test_the_chart_looks_as_far_ahead_as_the_reservation():
+    agendas = (
+        Agenda(0, [Entry(JOB, Standing.RESERVED, False, AMPLE, at * 3600, NEVER, ())]) for at in (1, 12, 99, NEVER)
+    )
+    assert list(map(skyline.telling_hours, agendas)) == [12, 48, 168, 12]

@@ -25,6 +25,12 @@ class Block:
     base: float = 0
 
 
+def telling_hours(agenda: Agenda) -> int:
+    """How far to look ahead, so that the reservation shows."""
+    start = min((one.start for one in agenda.entries if one.standing is Standing.RESERVED), default=agenda.now)
+    return next((hours for hours in (12, 48, 168) if start - agenda.now < 0.85 * hours * 3600), 12)
+
+
 def blocks(agenda: Agenda, nodes: Sequence[Node], kind: Kind, edge: float) -> list[Block]:
     """What ends last lies lowest, so that what runs forms falling steps, on which the reservations stand."""
     now, entries = agenda.now, [one for one in agenda.entries if getattr(one.amount, kind.key)]

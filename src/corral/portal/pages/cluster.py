@@ -45,7 +45,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     async def map_page(
         request: Request, caller: Calling, q: str = "", show: Show = "", page: Annotated[int, Query(ge=1)] = 1
     ) -> Response:
-        floors = await occupancy.floors(caller)
+        pulse, floors = portal.pulse, await occupancy.floors(caller)  # a commit meanwhile must renew the page
 
         def render() -> Response:
             cards = list(map(Card.of, floors))
@@ -62,29 +62,32 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
                 q=q,
                 show=show,
                 page=page,
+                pulse=pulse,
             )
 
         return await asyncio.to_thread(render)
 
     @router.get("/cluster/nodes/{node}")
     async def node_page(request: Request, caller: Calling, node: str) -> Response:
+        pulse = portal.pulse
         cluster.site.node(node)
         card = next(Card.of(floor) for floor in await occupancy.floors(caller) if floor.node.name == node)
-        return await asyncio.to_thread(portal.page, request, "cluster/node.html", card=card, kinds=KINDS)
+        return await asyncio.to_thread(portal.page, request, "cluster/node.html", card=card, kinds=KINDS, pulse=pulse)
 
     @router.get("/cluster/schedule")
     async def schedule_page(
         request: Request,
         caller: Calling,
-        hours: Annotated[int, Query(ge=1, le=24 * 31)] = 12,
+        hours: Annotated[int | None, Query(ge=1, le=24 * 31)] = None,
         of: Literal["", "gpus", "cpus", "memory"] = "",
     ) -> Response:
-        agenda, nodes = await occupancy.agenda(caller), cluster.site.nodes
+        pulse, nodes, agenda = portal.pulse, cluster.site.nodes, await occupancy.agenda(caller)
 
         def render() -> Response:
             whole = capacity(nodes)
             chosen = of or ("cpus" if whole.gpus == 0 else "gpus")
-            kind, edge = KINDS[chosen], agenda.now + hours * 3600
+            span = hours or skyline.telling_hours(agenda)
+            kind, edge = KINDS[chosen], agenda.now + span * 3600
             most = getattr(whole, kind.key)
             chart = {
                 "now": agenda.now,
@@ -96,7 +99,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
             entries = sorted(agenda.entries, key=lambda one: (one.standing is Standing.RUNS, one.end))
             values = {"entries": entries[:MOST_LISTED], "unlisted": len(entries[MOST_LISTED:]), "never": NEVER}
             return portal.page(
-                request, "cluster/schedule.html", chart=chart, hours=hours, of=chosen, kinds=KINDS, **values
+                request, "cluster/schedule.html", chart=chart, pulse=pulse, hours=span, of=chosen, kinds=KINDS, **values
             )
 
         return await asyncio.to_thread(render)
