@@ -121,5 +121,5 @@ def test_a_tenant_sees_its_quota_gets_a_first_job_with_an_image_and_learns_why_a
     until(lambda: re.search(r"quota</span>.*>6</strong>", fetch(person, "/")[1]))
     assert fetch(person, "/first-job", b"")[0] == 200
     assert person.client.job(1).roles[0].image == "busybox"
-    reason = until(lambda: (job := person.client.job(1)).state == "starting" and job.reason)
-    until(lambda: "It is starting" in (text := html.unescape(fetch(person, "/jobs/1")[1])) and reason.message in text)
+    site.nodes.warn(site.pods()[0], "FailedMount", "the disk is away")
+    until(lambda: "It is starting" in (text := fetch(person, "/jobs/1")[1]) and "the disk is away" in text)

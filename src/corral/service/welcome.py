@@ -50,7 +50,8 @@ def own_queues(cluster: ClusterService, caller: Caller) -> list[QueueUse]:
 async def submit_first_job(jobs: JobService, cluster: ClusterService, caller: Caller) -> tuple[Job, list[str]]:
     """In the first queue and form that the site accepts, since it may want an image or have no way to run one."""
     refusals = []
-    for options in _ways([use.queue.name for use in own_queues(cluster, caller) if not use.queue.closed]):
+    queues = [use.queue.name for use in own_queues(cluster, caller) if not use.queue.closed]
+    for options in _ways(queues or (None,)):  # without one, the default queue says why not
         submission = Submission(Origin(""), (JobFile("hello.yaml", FIRST_JOB),), options=options)
         try:
             (job,), warnings = await jobs.submit(caller, submission, None)
@@ -61,6 +62,6 @@ async def submit_first_job(jobs: JobService, cluster: ClusterService, caller: Ca
     raise refusals[0]
 
 
-def _ways(queues: list[str]) -> Iterator[Options]:
-    for queue in queues or [None]:
+def _ways(queues: Iterable[str | None]) -> Iterator[Options]:
+    for queue in queues:
         yield from (Options(queue=queue), Options(queue=queue, no_image=True), Options(queue=queue, image=SMALL_IMAGE))
