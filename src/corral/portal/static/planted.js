@@ -2,7 +2,9 @@
 // reader's. Ours is hidden from scripts, so one that shows is planted: it goes, and the page is asked for again.
 const planted = () => document.cookie.match(/(?<=^|; )corral_[^=;]*/g) ?? [];
 
-if (planted().length) {
+/** Says whether there was one. */
+export function dropPlantedCookies() {
+  if (!planted().length) return false;
   const paths = [...location.pathname.matchAll(/\/|$/g)].flatMap(({ index }) => [index, index + 1]);
   const domains = location.hostname.split(".").map((_, at, labels) => `; domain=${labels.slice(at).join(".")}`);
   for (const name of planted()) {
@@ -14,4 +16,5 @@ if (planted().length) {
   }
   if (planted().length) document.body.replaceChildren("Another page has tampered with this site's cookies. Clear them.");
   else location.reload();
+  return true;
 }

@@ -2,7 +2,7 @@
 import "./forms.js";
 import { enliven, follow } from "./live.js";
 import { showKeptNotice } from "./notices.js";
-import "./planted.js";
+import { dropPlantedCookies } from "./planted.js";
 import { signInAgain, token } from "./session.js";
 
 const page = document.documentElement.dataset;
@@ -12,7 +12,9 @@ document.getElementById("theme")?.addEventListener("click", () => {
   document.dispatchEvent(new Event("themed"));
 });
 
-enliven();
-showKeptNotice();
-if (page.user && !token()) signInAgain();
-else if (page.user) follow();
+if (!dropPlantedCookies()) {
+  enliven();
+  showKeptNotice();
+  if (page.user && !token()) signInAgain();
+  else if (page.user) follow();
+}
