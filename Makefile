@@ -16,6 +16,7 @@ test: $(VENV)/.dev
 # systemd and a Kubernetes node, in an emulated machine. It needs root, and is too slow for CI.
 guest: $(VENV)/.dev
 	CORRAL_GUEST=1 "$(BIN)/pytest" tests/guest
+	CORRAL_GUEST=1 "$(BIN)/pytest" tests/contract -k guest
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check

@@ -115,3 +115,14 @@ def test_a_task_whose_supervisor_is_killed_is_lost_and_leaves_no_process(site, n
     assert site.run("wait", job).returncode != 0
     assert site.json("show", job)["diagnosis"]["code"] == "lost"
     assert not any(map(alive, pids))
+
+
+def test_a_command_that_leaves_politely_at_a_shutdown_is_lost_and_has_not_succeeded(site):
+    job = site.submit(f"trap 'exit 0' TERM; echo $$ $PPID >pids; {gate('never')}", "--platform-retries=0")
+    command, supervisor = map(int, site.lines("pids")[0].split())
+    os.kill(supervisor, signal.SIGSTOP)  # so that it hears of both at once
+    for pid in (command, supervisor):
+        os.kill(pid, signal.SIGTERM)
+    until(lambda: not alive(command))
+    os.kill(supervisor, signal.SIGCONT)
+    assert site.client.wait(job).diagnosis.code == "lost"

@@ -122,7 +122,10 @@ async def _serve(
         one.listen(http.config.backlog)
     looping, serving = asyncio.create_task(control.run()), asyncio.create_task(http.serve([*unix, tcp]))
     nodes = service.backend.nodes
-    named = "; ".join(f"{node.name}, {node.capacity}" for node in nodes[:20]) or "none yet"
+    named = (
+        "; ".join(f"{node.name}, {'a namespace' if node.is_quota else node.capacity}" for node in nodes[:20])
+        or "none yet"
+    )
     log.info("Corral %s is ready, with the nodes: %s%s", __version__, named, "; ..." * (len(nodes) > 20))
     if address := service.site.settings.ssh_listen:
         await serve_ssh(door, services, address)
