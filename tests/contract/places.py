@@ -82,7 +82,7 @@ class Cluster(Place, ClusterSite):
 
 
 @contextmanager
-def on_a_real_node(root):
+def on_a_real_node(root, mode="owner"):
     from tests.guest.node import cluster
     from tests.guest.node_image import BUSYBOX, PYTHON
 
@@ -91,7 +91,7 @@ def on_a_real_node(root):
 
     with cluster(gpus=4) as node:
         options = {"nodes": node, "kubernetes": {"helper_image": PYTHON}}
-        with closing(Real(root, node.plane, "owner", **options)) as place:
+        with closing(Real(root, node.plane, mode, **options)) as place:
             yield place
 
 
