@@ -34,14 +34,16 @@ def test_each_end_has_its_code_and_its_cause(place):
 
 
 def test_a_log_is_followed_while_it_grows_and_is_whole_afterwards(place):
-    job = place.submit(f"echo first; {gate('go')}; seq 5000; printf '%40000s\\n' wide")
+    job = place.submit(f"echo first; {gate('go')}; seq 5000; printf '%40000s\\n' wide; {gate('end')}; echo last")
     follower = place.spawn("logs", "--follow", job)
     assert follower.stdout.readline() == "first\n"
     place.reaches(job, "running")
     place.client.exec(job, ["touch", "go"])
     rest = [*map(str, range(1, 5001)), "wide".rjust(40000)]
-    assert follower.stdout.read().splitlines() == rest
-    assert (place.end(job), place.log(job)) == (("succeeded", 0), ["first", *rest])
+    assert [follower.stdout.readline() for _ in rest] == [f"{line}\n" for line in rest]
+    place.client.exec(job, ["touch", "end"])  # only now: a slow containerd drops what is unread at the exit
+    assert follower.stdout.read() == "last\n"
+    assert (place.end(job), place.log(job)) == (("succeeded", 0), ["first", *rest, "last"])
 
 
 @pytest.mark.same_for_a_tenant

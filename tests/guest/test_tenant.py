@@ -32,7 +32,7 @@ def test_a_task_that_passes_a_limit_or_cannot_start_gets_its_cause(place):
 def test_a_polite_exit_is_no_success_when_the_pod_is_taken_away(place):
     deleted, drained = (place.begin("trap 'exit 0' TERM; echo up; while sleep 1; do :; done", ONCE) for _ in range(2))
     place.kubectl("delete", "pods", "--selector", f"corral/job={deleted}", "--wait=false")
-    place.kubectl("drain", "guest", "--pod-selector", f"corral/job={drained}")
+    place.kubectl("drain", "guest", "--delete-emptydir-data", "--pod-selector", f"corral/job={drained}")
     place.kubectl("uncordon", "guest")
     assert [cause(place, job) for job in (deleted, drained)] == ["lost", "evicted"]
     assert place.log(deleted)[0] == "up"
