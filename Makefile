@@ -33,6 +33,11 @@ bench: $(VENV)/.dev
 	"$(BIN)/python" benchmarks/scheduler.py
 	"$(BIN)/python" benchmarks/upload.py
 	"$(BIN)/python" benchmarks/volumes.py
+	"$(BIN)/python" benchmarks/portal.py
+	"$(BIN)/python" benchmarks/portal_logs.py
+	"$(BIN)/python" benchmarks/metering.py
+	"$(BIN)/python" benchmarks/usage.py
+	"$(BIN)/python" benchmarks/binding.py
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Corral needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
