@@ -27,7 +27,8 @@ run: |
   export DB_PASSWORD='SEKRET seven' OTHER_TOKEN=$HF_TOKEN
   pip install git+https://SEKRETeight@git.test/lab/tools
   curl -H "Authorization: Bearer SEKRET.nine" "https://data.test/set?access_token=SEKRET10&part=2"
-  python train.py --api-key SEKRET11 --epochs 3
+  python train.py --api-key SEKRET11 --epochs 3 --hub-token \\
+    SEKRET12
 """
 OPENPAI = """\
 protocolVersion: 2
@@ -57,6 +58,10 @@ spec:
   containers:
     - name: main
       image: train
+      command: [train, --api-key, SEKRET2, --use-token, --epochs, "1000000"]
+      args:
+        - --hub-token
+        - "SEKRET3"
       env: [{name: GIT_PASSWORD, value: SEKRET}, {name: EPOCHS, value: "3"}]
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {a: S3K}}
@@ -75,7 +80,7 @@ git clone https://oauth2:SEKRET2@git.test/lab/train && train
         (NATIVE, ["ada@lab.test", "@git.test/lab/train.git", "${{ secrets.one }}", "1000000", "=$HF_TOKEN", "&part=2"]),
         (OPENPAI, ["<% $parameters.login %>", "<% $secrets.deep.list[0] %>", "username: ada"]),
         (V1, ["// a comment", '"EPOCHS": 3']),
-        (MANIFEST, ['value: "3"', "GIT_PASSWORD"]),
+        (MANIFEST, ['value: "3"', "GIT_PASSWORD", '--use-token, --epochs, "1000000"']),
         (LSF, ["EPOCHS=3", "&& train"]),
     ],
     ids=["native", "openpai", "v1", "manifest", "lsf"],

@@ -39,7 +39,7 @@ def test_an_admin_raises_a_queues_maximum_and_sees_a_waiting_job_start(site, vis
     page.get_by_label("Name", exact=True).fill(queue)
     most.fill("two")
     page.get_by_role("button", name="Create").click()
-    expect(page.get_by_role("alert")).to_contain_text('"two" is not a whole number')
+    expect(page.get_by_role("alert")).to_contain_text('In the maximum: gpus "two" is not a whole number')
     assert visitor.barriers() == []
     most.fill("2")
     page.get_by_role("button", name="Create").click()

@@ -11,6 +11,8 @@ from corral.model.errors import Refusal
 from corral.model.quantities import format_duration
 from corral.model.resources import Quota, describe_amount
 
+_QUOTAS = {"guarantee": "In the guarantee: ", "max": "In the maximum: "}  # the two have the same keys
+
 
 def laid_over(queue: Queue, section: QueueSection, report: Report, path: Path) -> Queue:
     """The queue with the keys that the section states."""
@@ -35,12 +37,16 @@ def laid_over(queue: Queue, section: QueueSection, report: Report, path: Path) -
 
 def changed(queue: Queue, keys: Mapping[str, object], check: bool = True) -> Queue:
     """The queue with these keys, read as the file's are."""
+    lines = ",\n".join(json.dumps({key: value})[1:-1] for key, value in keys.items())  # so a line tells its key
     try:
-        (document,), problems = parse(json.dumps(keys))
+        (document,), problems = parse(f"{{{lines}}}")
     except Unreadable as fault:
         raise Refusal("\n".join(problem.message for problem in fault.problems)) from None
     report = Report(document)
-    queue = laid_over(queue, validate(report, QueueSection), report, ())
+    section = validate(report, QueueSection)
+    places = {line: _QUOTAS.get(key, "") for line, key in enumerate(keys, 1)}
+    report.errors[:] = (replace(one, message=places.get(one.line or 0, "") + one.message) for one in report.errors)
+    queue = laid_over(queue, section, report, ())
     if check and (errors := in_order([*problems, *report.errors])):
         raise Refusal("\n".join(problem.message for problem in errors))
     return queue

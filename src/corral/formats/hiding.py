@@ -20,10 +20,12 @@ MAX_REPEATED = 200  # so many values are looked for in the whole text, the decla
 
 _ENDING = r"(?:token|secret|password|passwd|passphrase|(?:api|access|secret|private)[_-]?key)"
 _SECRET_NAME = re.compile(rf"(?i){_ENDING}$")
+_FLAG = rf"--[\w-]{{0,40}}{_ENDING}"
+_SECRET_FLAG = re.compile(rf"(?i){_FLAG}")
 _VALUE = r"""(?:\\?"([^"\\\n]*+)|'([^'\n]*+)|([^\s"'\\,;&|)}\]]++))"""
 _IN_TEXT = (
     re.compile(rf"(?i){_ENDING}={_VALUE}"),
-    re.compile(rf"(?i)(?<![\w-])--[\w-]{{0,40}}{_ENDING} ++(?!-){_VALUE}"),
+    re.compile(rf"(?i)(?<![\w-]){_FLAG}(?:[ \t]|\\\r?\n)++(?!-){_VALUE}"),
     re.compile(r"(?i)\bAuthorization: ?(?:Bearer|Basic|Token) ([\w.~+/=-]++)"),
     re.compile(r"""://[^\s/:@"']*+:([^\s/"']{1,500})@"""),
     re.compile(r"""(?i)https?://([^\s/:@"']++)(?::(?:x-oauth-basic)?)?@"""),  # a token in the place of the user
@@ -49,12 +51,7 @@ def hide_secrets(text: str, known: tuple[str, ...] = ()) -> Hidden:
     """Declared secrets, registry and git logins, addresses to notify, and values whose names say that they are such."""
     scalars = [one for document in _documents(text) for one in _scalars(document, document.root, document.place, ())]
     declared = [(value, place) for value, place, secret in scalars if secret]
-    found = [
-        match.span(match.lastindex or 0)
-        for pattern in _IN_TEXT
-        for match in pattern.finditer(text)
-        if not _NO_SECRET.fullmatch(match[match.lastindex or 0])
-    ]
+    found = _in_text(text)
     values = [*known, *(value for value, _ in declared), *(text[a:b] for a, b in found)]
     repeated = [one for one in dict.fromkeys(map(str.strip, values)) if len(one) >= SHORTEST_REPEAT][:MAX_REPEATED]
     found += [_inside(text, place) for _, place in declared]
@@ -65,10 +62,24 @@ def hide_secrets(text: str, known: tuple[str, ...] = ()) -> Hidden:
     return _marked(text, found)
 
 
+def hide_in_name(name: str) -> str:
+    """A job may be named after its whole command, as by `bsub`."""
+    return _marked(name, _in_text(name)).text
+
+
 def declared_secrets(job: JobSpec) -> tuple[str, ...]:
     logins = (role.registry_login for role in job.roles if role.registry_login)
     passwords = (one.password for one in logins if one.password and not _REFERENCE.fullmatch(one.password))
     return (*job.secrets.values(), *passwords, *(one for one in job.notify if not EMAIL.fullmatch(one)))
+
+
+def _in_text(text: str) -> list[Span]:
+    return [
+        match.span(match.lastindex or 0)
+        for pattern in _IN_TEXT
+        for match in pattern.finditer(text)
+        if not _NO_SECRET.fullmatch(match[match.lastindex or 0])
+    ]
 
 
 def _documents(text: str) -> list[Document]:
@@ -111,6 +122,9 @@ def _is_secret(document: Document, path: Path, value: str) -> bool:
         return True
     if path[-2:-1] in (("data",), ("stringData",)) and document.get((*path[:-2], "kind")) == "Secret":
         return True
+    if isinstance(index := path[-1], int):  # a command as a list of words
+        flag = document.get((*path[:-1], index - 1)) if index and not value.startswith("-") else None
+        return isinstance(flag, str) and bool(_SECRET_FLAG.fullmatch(flag)) and not _NO_SECRET.fullmatch(value)
     name = document.get((*path[:-1], "name")) if path[-1] == "value" else path[-1]
     return isinstance(name, str) and bool(_SECRET_NAME.search(name)) and not _NO_SECRET.fullmatch(value)
 

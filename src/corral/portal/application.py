@@ -1,6 +1,6 @@
 """Puts the portal's pages together."""
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
@@ -50,8 +50,8 @@ _PAGES = (
 
 
 def create_app(services: Services, front: Front, url: str) -> FastAPI:
-    app, router = FastAPI(openapi_url=None, redirect_slashes=False), APIRouter()
-    portal = Portal(services, front, url)
+    app, portal = FastAPI(openapi_url=None, redirect_slashes=False), Portal(services, front, url)
+    router = APIRouter(dependencies=[Depends(portal.take_pulse)])
     for module in _PAGES:
         module.add_pages(router, portal)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from corral.formats.hiding import hide_in_name
 from corral.model.quantities import counted, format_duration, round_duration, round_size
 
 
@@ -35,5 +36,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "size": round_size,
     "mebibytes": lambda amount: round_size(amount * 2**20),
     "counted": counted,
+    "job_name": hide_in_name,
     "number": lambda value: f"{value:,}",
 }

@@ -50,6 +50,10 @@ class Portal:
     def pulse(self) -> str:
         return f"{self._start}.{self.services.jobs.control.commits}"
 
+    async def take_pulse(self, request: Request) -> None:
+        """Before a page's data is read, so that a commit meanwhile renews the page."""
+        request.scope["pulse"] = self.pulse
+
     def link(self, path: str, /, *parts: object, **query: object) -> str:
         """Each part is one more step of the path. A query's empty values are left out."""
         steps = "".join("/" + quote(str(part), safe="", errors="surrogateescape") for part in parts)
@@ -59,7 +63,8 @@ class Portal:
 
     def page(self, request: Request, template: str, status: int = 200, /, **values: object) -> Response:
         nonce = secrets.token_urlsafe(16)
-        frame = {"caller": request.scope.get("caller"), "path": request.scope["path"], "pulse": self.pulse}
+        scope = request.scope
+        frame = {"caller": scope.get("caller"), "path": scope["path"], "pulse": scope.get("pulse", self.pulse)}
         text = self._templates.get_template(template).render(frame, nonce=nonce, **values)
         headers = _HEADERS | {"Content-Security-Policy": _POLICY.format(nonce=nonce)}
         return HTMLResponse(text.encode(errors="replace"), status, headers)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from corral.formats.hiding import hide_in_name
 from corral.model.quantities import counted, round_duration
 from corral.service.occupancy import Floor, Seat
 
@@ -56,7 +57,7 @@ def tally(found: list[Patch]) -> Counter[str]:
 
 def _of_seat(seat: Seat, now: float) -> Patch:
     job, count = seat.job, seat.amount.gpus
-    about = f"Job {job.id} ({job.name}) of {job.user}: {counted(count, 'GPU')}"
+    about = f"Job {job.id} ({hide_in_name(job.name)}) of {job.user}: {counted(count, 'GPU')}"
     if job.hold:
         return Patch("kept", count, f"{about}, kept for debugging, {round_duration(job.hold.until - now)} left", seat)
     if seat.idle or job.paused:

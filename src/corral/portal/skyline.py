@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from corral.formats.hiding import hide_in_name
 from corral.model.cluster import Node
 from corral.model.resources import describe_amount
 from corral.portal.amounts import Kind
@@ -60,4 +61,4 @@ def _block(entry: Entry, kind: Kind, now: float, edge: float) -> Block:
     use = "reserved" if entry.standing is not Standing.RUNS else "kept" if entry.held else "used"
     about, start = f"{describe_amount(kind.key, amount)} for {job.user} in {job.queue}", max(now, entry.start)
     end = min(max(start, entry.end), edge)
-    return Block(use, f"{job.id} {job.name}", about, start, end, amount / kind.unit, str(job.id))
+    return Block(use, f"{job.id} {hide_in_name(job.name)}", about, start, end, amount / kind.unit, str(job.id))

@@ -67,7 +67,7 @@ class AccessService:
 
     async def _job(self, caller: Caller, reference: str) -> tuple[Job, str | None]:
         job, task = await self.directory.locate(reference, caller.name)
-        caller.must_own(job, "get inside it")
+        caller.must_own(job, "get inside it", is_look=True)
         return job, task
 
     async def _next_change(self, changed: asyncio.Event) -> None:

@@ -148,7 +148,7 @@ class JobService:
         return (await asyncio.to_thread(self.reader.origin, job.id.number)).folder if caller.owns(job) else ""
 
     async def origin(self, caller: Caller, job: Job) -> Origin:
-        caller.must_own(job, "see what was submitted")
+        caller.must_own(job, "see what was submitted", is_look=True)
         return await asyncio.to_thread(self.reader.origin, job.id.number)
 
     async def wait(self, caller: Caller, reference: str, timeout: float) -> Job:

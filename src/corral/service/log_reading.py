@@ -45,7 +45,7 @@ class LogReading:
     async def choose(self, caller: Caller, reference: str, choice: Choice) -> Log | None:
         """None if nothing has run yet, and for an array, whose elements have the logs."""
         job, of_pod = await self.output.directory.locate(reference, caller.name)
-        caller.must_own(job, "read its logs")
+        caller.must_own(job, "read its logs", is_look=True)
         check_task(job, task := choice.task or of_pod)
         if job.array or not job.attempts:
             return None

@@ -68,8 +68,7 @@ class MeterService:
     async def of_job(self, caller: Caller, reference: str, task: str | None, attempt: int | None) -> JobUse:
         """The sum of its tasks, or of those that `task` names as ROLE or ROLE.INDEX. By default, the latest attempt."""
         job, of_pod = await self._directory.locate(reference, caller.name)
-        if not caller.owns(job):  # an admin's look is not for the audit log, since a page repeats it
-            caller.must_own(job, "see what it uses")
+        caller.must_own_unrecorded(job, "see what it uses")
         if job.array:
             raise Refusal(f"Job {job.id} is an array. Name one of its elements, as {job.id}[INDEX].")
         check_task(job, task := task or of_pod)

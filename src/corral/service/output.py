@@ -58,7 +58,7 @@ class OutputService:
     async def open(self, caller: Caller, reference: str, selection: Selection) -> AsyncIterator[Piece | Progress]:
         """Refuses at once, before anything is streamed."""
         job, of_pod = await self.directory.locate(reference, caller.name)
-        caller.must_own(job, "read its logs")
+        caller.must_own(job, "read its logs", is_look=True)
         selection = replace(selection, task=of_pod) if selection.task is None else selection
         _check(job, selection)
         if selection.previous:

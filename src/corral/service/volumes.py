@@ -87,7 +87,7 @@ class Volumes:
         """One of `usable`, or a refusal. An admin also gets `personal@USER`, which goes into the audit log."""
         volume, writes = self._grant(caller, name)
         if volume.owner not in (None, caller.name):
-            caller.note(f"used the personal volume of {volume.owner}")
+            caller.note(f"used the personal volume of {volume.owner}", is_look=True)
         return volume, writes
 
     def _grant(self, caller: Caller, name: str) -> tuple[Volume, bool]:

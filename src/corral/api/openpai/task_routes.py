@@ -52,7 +52,7 @@ async def list_logs(
     tail_as_the_portal_spells_it: Annotated[bool, Query(alias="tail-mode")] = False,
 ) -> Response:
     """Clients follow these links without their token, so each carries a pass."""
-    caller.must_own(listed.job, "list its logs")
+    caller.must_own(listed.job, "list its logs", is_look=True)
     with coded(NotFound, 404, "NoTaskLogError"):
         runs = await _runs(caller, context.services, Stage(listed, attempt), role, index)
         if all(one.key.run != run for one in runs):

@@ -45,7 +45,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     async def map_page(
         request: Request, caller: Calling, q: str = "", show: Show = "", page: Annotated[int, Query(ge=1)] = 1
     ) -> Response:
-        pulse, floors = portal.pulse, await occupancy.floors(caller)  # a commit meanwhile must renew the page
+        floors = await occupancy.floors(caller)
 
         def render() -> Response:
             cards = list(map(Card.of, floors))
@@ -62,17 +62,15 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
                 q=q,
                 show=show,
                 page=page,
-                pulse=pulse,
             )
 
         return await asyncio.to_thread(render)
 
     @router.get("/cluster/nodes/{node}")
     async def node_page(request: Request, caller: Calling, node: str) -> Response:
-        pulse = portal.pulse
         cluster.site.node(node)
         card = next(Card.of(floor) for floor in await occupancy.floors(caller) if floor.node.name == node)
-        return await asyncio.to_thread(portal.page, request, "cluster/node.html", card=card, kinds=KINDS, pulse=pulse)
+        return await asyncio.to_thread(portal.page, request, "cluster/node.html", card=card, kinds=KINDS)
 
     @router.get("/cluster/schedule")
     async def schedule_page(
@@ -81,7 +79,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
         hours: Annotated[int | None, Query(ge=1, le=24 * 31)] = None,
         of: Literal["", "gpus", "cpus", "memory"] = "",
     ) -> Response:
-        pulse, nodes, agenda = portal.pulse, cluster.site.nodes, await occupancy.agenda(caller)
+        nodes, agenda = cluster.site.nodes, await occupancy.agenda(caller)
 
         def render() -> Response:
             whole = capacity(nodes)
@@ -99,7 +97,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
             entries = sorted(agenda.entries, key=lambda one: (one.standing is Standing.RUNS, one.end))
             values = {"entries": entries[:MOST_LISTED], "unlisted": len(entries[MOST_LISTED:]), "never": NEVER}
             return portal.page(
-                request, "cluster/schedule.html", chart=chart, pulse=pulse, hours=span, of=chosen, kinds=KINDS, **values
+                request, "cluster/schedule.html", chart=chart, hours=span, of=chosen, kinds=KINDS, **values
             )
 
         return await asyncio.to_thread(render)

@@ -17,8 +17,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     @router.get("/jobs/{job}/port")
     async def port_page(request: Request, caller: Calling, job: str, port: str = "", task: str = "") -> Response:
         found, values = await job_frame(portal, caller, job)
-        if not caller.owns(found):
-            caller.must_own(found, "get inside it")
+        caller.must_own_unrecorded(found, "get inside it")
         check_task(found, task or None)
         if not isinstance(way := entrance(found, task or None), Task):
             raise way

@@ -18,8 +18,7 @@ def add_pages(router: APIRouter, portal: Portal) -> None:
     @router.get("/jobs/{job}/terminal")
     async def terminal_page(request: Request, caller: Calling, job: str, task: str = "") -> Response:
         found, values = await job_frame(portal, caller, job)
-        if not caller.owns(found):
-            caller.must_own(found, "get inside it")
+        caller.must_own_unrecorded(found, "get inside it")
         check_task(found, task or None)
         values |= {"task": None, "attachable": "", "replay_from": 0}
         if not isinstance(way := entrance(found, task or None), Task):

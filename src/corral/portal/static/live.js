@@ -1,4 +1,5 @@
 // Keeps each [data-live][id] of the page current, and starts each [data-widget] from widgets/NAME.js.
+// A page with data-live="slowly" is costly and changes little, so it does not follow each commit.
 import { morph } from "./morph.js";
 import { call, reload, root } from "./session.js";
 import { localise } from "./times.js";
@@ -45,7 +46,8 @@ async function look() {
   const offline = document.getElementById("offline");
   try {
     const now = await (await call(`${root}/pulse`, { signal: AbortSignal.timeout(PATIENCE) })).text();
-    if (now !== pulse || !offline.hidden || Date.now() - askedAt > OLDEST) await refresh();
+    const isBehind = now !== pulse && !document.querySelector("[data-live=slowly]");
+    if (isBehind || !offline.hidden || Date.now() - askedAt > OLDEST) await refresh();
     offline.hidden = true;
   } catch (error) {
     offline.hidden = error.status === 401 || error.status === 429;
