@@ -56,6 +56,9 @@ class PaperNodes:
     def evict(self, pod, message=statuses.EVICTED):
         self.api.wait(self._set(self._find(pod), _kill, ("Evicted", message)))
 
+    def expire(self, pod):
+        self.api.wait(self._set(self._find(pod), _kill, ("DeadlineExceeded", statuses.LATE)))
+
     def fail_pull(self, pod):
         image = statuses.containers_of(pod := self._find(pod))[0]["image"]
         self.warn(pod, "Failed", f'Failed to pull image "{image}": {statuses.pull_failure(image)}')

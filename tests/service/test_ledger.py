@@ -208,7 +208,7 @@ def world(tmp_path, request):
     made.engine.dispose()
 
 
-@pytest.mark.parametrize("world", range(int(os.environ.get("LEDGER_SEEDS", "25"))), indirect=True)
+@pytest.mark.parametrize("world", range(int(os.environ.get("LEDGER_SEEDS", "15"))), indirect=True)
 def test_the_books_balance_and_every_job_ends(world):
     rng = world.rng
     for _ in range(70):

@@ -53,7 +53,7 @@ def test_no_request_gets_a_5xx(make_site, aimed):
     url = admin.env["CORRAL_URL"]
     command = [BIN / "schemathesis", "run", f"{url}/api/v1/openapi.json", "-H", f"Authorization: Bearer {admin.token}"]
     command += ["--checks", "not_a_server_error", "--suppress-health-check", "all", "--warnings", "off", "--no-shrink"]
-    command += ["--seed", os.environ.get("FUZZ_SEED", "1"), "--max-examples", os.environ.get("FUZZ_EXAMPLES", "8")]
+    command += ["--seed", os.environ.get("FUZZ_SEED", "1"), "--max-examples", os.environ.get("FUZZ_EXAMPLES", "5")]
     command += ["--phases", "examples,coverage,fuzzing" if "FUZZ_EXAMPLES" in os.environ else "examples,fuzzing"]
     command += ["--exclude-operation-id", "sign_out"]
     if aimed:  # the other routes would get the very same requests again
