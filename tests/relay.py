@@ -112,7 +112,8 @@ class Relay:
             self._links.discard(link)
             self._last.pop(link, None)
             for end in ends:
-                end.transport.abort()
+                with suppress(AttributeError):  # Python 3.11.2, for a TLS transport that is closed already
+                    end.transport.abort()
 
     async def _relay(self, reader, writer, ends, link):
         replies, upstream = await asyncio.open_connection(LOOPBACK, urlsplit(self._plane.url).port, ssl=self._trusting)

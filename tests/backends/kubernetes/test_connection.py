@@ -253,6 +253,6 @@ async def test_calls_and_mirrors_outlast_a_restart_of_the_api_server_and_two_lin
         await asyncio.gather(*calls)
         await watcher.hears("+a", "+b", "+c")
         assert (link.fault, watcher.mirror.denied) == (None, None)
-    lost, back = caplog.messages
+    lost, back = (one.getMessage() for one in caplog.records if one.name.startswith("corral"))
     assert lost.startswith(f"The cluster at {control_plane.url} is out of reach: ")
     assert back == f"The cluster at {control_plane.url} answers again."
