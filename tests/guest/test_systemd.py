@@ -40,7 +40,7 @@ def libraries():
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
-    run(sys.executable, "-m", "build", "--no-isolation", "--wheel", "--outdir", folder, CHECKOUT)
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, CHECKOUT)
     shutil.copytree(CHECKOUT / "deploy", folder / "deploy")
     return folder
 
