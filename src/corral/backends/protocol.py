@@ -134,6 +134,11 @@ class GangLaunch:
     trusted: bool = False  # its owner is an admin, so its pod may name what else the cluster has
     pod_life: float | None = None  # the longest that the site lets a pod last which no Job has made
 
+    @property
+    def is_attended(self) -> bool:
+        """Somebody gives its command input, or sits at its terminal."""
+        return self.interactive or self.window is not None
+
 
 class Console(Protocol):
     """The input of a task's own command, and word of its output, which goes to the log."""

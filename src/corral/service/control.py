@@ -61,7 +61,6 @@ class Control:
         self._calls: list[Call] = []
         self._wake = asyncio.Event()
         self._watchers: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
-        self._nodes = backend.nodes
         self._failing = self._stopped = False
         self._timer: asyncio.TimerHandle | None = None
 
@@ -148,9 +147,7 @@ class Control:
         reports, self._reports = sorted(self._reports, key=lambda event: event.at), []  # the first failure decides
         calls, self._calls = self._calls, []
         now = time.time()
-        if (nodes := self._backend.nodes) is not self._nodes:
-            self._site.set_nodes(nodes)
-            self._nodes = nodes
+        self._site.set_nodes(self._backend.nodes)
         for event in reports:
             self.ledger.report(event)
         results = []

@@ -81,8 +81,8 @@ class Site:
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         """As the backend has them now. A drain stays with a node's name while the node is away."""
-        if tuple(nodes) != tuple(self._nodes):
-            self._nodes = nodes
+        before, self._nodes = self._nodes, nodes
+        if nodes is not before and tuple(nodes) != tuple(before):
             self.scheduler.configure(self._setup())
 
     def set_overload(self, node: str, reason: str | None) -> None:

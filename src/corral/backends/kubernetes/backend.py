@@ -255,7 +255,7 @@ def _note(gang: GangLaunch, task: TaskLaunch, blueprint: Blueprint) -> Note:
         blueprint.containers,
         Outlet.of(gang, task),
         blueprint.wrapped,
-        gang.interactive or gang.window is not None,
+        gang.is_attended,
         gang.window,
         task.keep,
         gang.stop_grace,

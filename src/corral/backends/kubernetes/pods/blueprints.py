@@ -116,12 +116,11 @@ class Blueprints:
         return self._last[2]
 
     def _wrapping(self, gang: GangLaunch, task: TaskLaunch, spec: JobSpec) -> wrapper.Wrapping | None:
-        is_attended = gang.interactive or gang.window is not None
         if not task.command and task.script is None:
-            if gang.workspace or is_attended:
+            if gang.workspace or gang.is_attended:
                 raise Refusal("it states no command, and Corral cannot hold back the entry point of its image")
             return None
-        waits = is_attended or gang.workspace is not None or (spec.gang and spec.task_count > 1)
+        waits = gang.is_attended or gang.workspace is not None or (spec.gang and spec.task_count > 1)
         has_shell = task.script is not None or bool(task.files)  # its end would cost its children their grace
         if not (waits or task.keep or has_shell):
             return None
@@ -210,7 +209,7 @@ def _template(task: TaskLaunch, trusted: bool) -> tuple[Json, Json]:
 
 def _may_idle(gang: GangLaunch, spec: JobSpec) -> bool:
     kind = spec.identity.kind if spec.identity else None
-    return kind in (POD, DEPLOYMENT) or gang.interactive or gang.window is not None
+    return kind in (POD, DEPLOYMENT) or gang.is_attended
 
 
 def _job_label(task: TaskLaunch) -> str:
