@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.contract.places import Local
 from tests.harness import gate, until
 
 IDLE = "echo up; exec sleep 600"
@@ -128,3 +129,7 @@ def test_jobs_outlive_a_killed_server_and_run_once(place):
     place.client.exec(lasting, ["touch", "later"])
     for job, mark in marks.items():
         assert (place.end(job), place.client.job(job).attempt, place.log(job)) == (("failed", 4), 1, [mark, "after"])
+
+
+def test_the_server_names_its_backend(place):
+    assert place.client.server().backend == ("local" if isinstance(place, Local) else "kubernetes")

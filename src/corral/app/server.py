@@ -92,6 +92,7 @@ def run(
                 lsf_memory_unit=settings.settings.lsf.memory_unit,
                 lsf_memory_per=settings.settings.lsf.memory_per,
                 standbys=term.standbys if term else None,
+                backend="kubernetes" if settings.settings.kubernetes else "local",
             )
 
         front = Front(settings.settings.url, settings.settings.proxies)

@@ -394,6 +394,7 @@ class Server(Record):
     lsf_memory_per: str
     admin: bool  # like `user`, of the caller
     standbys: list[str] | None  # None without failover
+    backend: str  # "local" or "kubernetes"
 
 
 class Error(Record):

@@ -98,6 +98,7 @@ export interface Checked {
 export interface Server {
   user: string;
   host: string;
+  backend: "local" | "kubernetes";
 }
 
 export interface Token {
@@ -109,8 +110,6 @@ export interface Volume {
   name: string;
   access: "read" | "write";
   personal: boolean;
-  /** Only on Kubernetes. */
-  claim: string | null;
 }
 
 export interface Entry {

@@ -4,7 +4,7 @@ import { randomInt, randomUUID } from "node:crypto";
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { Refused, Unreachable } from "../api/errors";
-import type { Checked, Submitted, Volume } from "../api/replies";
+import type { Checked, Server, Submitted } from "../api/replies";
 import type { Cluster } from "../clusters/cluster";
 import { type OfCluster, startServer } from "../clusters/explorer";
 import { answered, type Registry } from "../clusters/registry";
@@ -52,9 +52,9 @@ export class Submitter {
   async simulate(given: Given): Promise<void> {
     needTrust("run its jobs");
     const document = await documentOf(given);
-    await this.registry.local.call("GET", "/server").catch(startServer);
-    const volumes = await this.registry.local.call<Volume[]>("GET", "/volumes");
-    if (volumes.some((one) => one.personal && one.claim)) {
+    const ask = () => this.registry.local.call<Server>("GET", "/server");
+    const { backend } = await ask().catch(() => startServer().then(ask));
+    if (backend === "kubernetes") {
       const detail = "The job would run in a pod of that cluster, and be kept there if it fails.";
       await confirm("The server on this machine runs its jobs on Kubernetes. Simulate there?", detail, "Simulate");
     }
