@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 
-.PHONY: vscode vscode-check vscode-walk demo test guest lint docs bench
+.PHONY: vscode vscode-check vscode-walk demo test guest cuda lint docs bench
 
 # The demo has a server of its own, and leaves nothing running.
 demo: $(VENV)/.demo
@@ -17,6 +17,11 @@ test: $(VENV)/.dev
 guest: $(VENV)/.dev
 	CORRAL_GUEST=1 "$(BIN)/pytest" tests/guest
 	CORRAL_GUEST=1 "$(BIN)/pytest" tests/contract -k guest
+
+# Jobs on a real NVIDIA GPU, which nothing else may use meanwhile.
+cuda: $(VENV)/.dev
+	$(INSTALL) torch
+	CORRAL_CUDA=1 "$(BIN)/pytest" tests/cuda
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check

@@ -68,6 +68,7 @@ EXCEPTIONS = {
     ],
     "cuda_init": [
         "RuntimeError: No CUDA GPUs are available",
+        "RuntimeError: 0 active drivers ([]). There should only be one.",
         "RuntimeError: CUDA error: invalid device ordinal",
         "AssertionError: Torch not compiled with CUDA enabled",
         "RuntimeError: Unable to initialize backend 'cuda': FAILED_PRECONDITION: No visible GPU devices.",
@@ -319,3 +320,11 @@ def test_an_error_that_names_its_way_out_is_not_the_cause():
 @pytest.mark.parametrize(("log", "code"), [(TRAINING, 1), ("UserWarning: slow\n", 1), ("loading\n", 139)])
 def test_progress_a_warning_or_the_line_before_a_signal_is_no_evidence(log, code):
     assert found(log, code).evidence is None
+
+
+@pytest.mark.parametrize(("length", "is_cut"), [(20, False), (160, False), (161, True), (900, True)])
+def test_a_message_shows_where_it_cuts_a_long_error(length, is_cut):
+    error = "ValueError: ".ljust(length, "x")
+    assert found(raised(error)).message.endswith("x [...]." if is_cut else f"{error}.")
+    unstarted = examine(Case(Exit(0, Cause.NOT_STARTED, None, "x" * (140 + length)), Role(), ""))
+    assert unstarted.message.endswith("x [...]." if is_cut else "x.")

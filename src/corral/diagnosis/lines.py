@@ -50,6 +50,12 @@ def shorten(text: str, length: int = 300) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
+def clause(text: str, length: int = 300, ends: str = ".") -> str:
+    """Shortened for the end of a sentence, whose full stop would swallow the dots of a cut."""
+    short = shorten(text, length)
+    return short.rstrip(ends) + " [...]" * (short != shorten(text, length + 1))
+
+
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(_ESCAPE), re.compile(rf"(?:(?:{_STAMP}|(?P<writer>{_WRITER})) ?){{1,4}}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from corral.diagnosis.case import Case
-from corral.diagnosis.lines import read_lines, shorten
+from corral.diagnosis.lines import clause, read_lines
 from corral.diagnosis.site import Site
 from corral.diagnosis.table import USER_ERROR, rule_for_exit
 from corral.diagnosis.weighing import Clue, cause_of_failure, failure_before_stop
@@ -79,9 +79,7 @@ def _by_table(case: Case, clue: Clue | None) -> Finding:
         return word(rule, case, clue.report.text)
     found = word(clue.rule, case, clue.report.text, clue.telling)
     if clue.passed_over:
-        return _noting(
-            found, f"An earlier error may also be the cause: {shorten(clue.passed_over.text, 160).rstrip('.')}."
-        )
+        return _noting(found, f"An earlier error may also be the cause: {clause(clue.passed_over.text, 160)}.")
     return found
 
 

@@ -346,7 +346,8 @@ RULES = (
         libcuda.so*cannot open | libcupti*cannot open | libnvidia-ml.so*cannot open | libcuda.so cannot
         cupti*could not be loaded | unable to initialize backend 'cuda | unable to initialize backend 'gpu
         unknown backend*gpu | no visible gpu devices | no supported gpu backend | failed to initialize nvml
-        cuda driver is a stub | cudagetdevice() failed | no gpu available | cuda is not available""",
+        cuda driver is a stub | cudagetdevice() failed | no gpu available | cuda is not available
+        0 active drivers""",
         explained_by=("gpu_fault", "cuda_driver"),
     ),
     Rule(

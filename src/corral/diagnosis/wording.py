@@ -3,7 +3,7 @@
 import re
 
 from corral.diagnosis.case import Case
-from corral.diagnosis.lines import shorten
+from corral.diagnosis.lines import clause, shorten
 from corral.diagnosis.table import Rule, signal_name
 from corral.model.findings import Finding
 from corral.model.job import Cause
@@ -13,8 +13,8 @@ from corral.model.quantities import format_duration, round_size
 def word(rule: Rule, case: Case, line: str | None = None, telling: bool = False) -> Finding:
     """`line` is the evidence. If it is `telling`, the message may quote it as the cause."""
     exit, role, text = case.exit, case.role, line or ""
-    detail = shorten(exit.detail).rstrip(".")
-    quote = shorten(text.removeprefix("what():"), 160).rstrip(".:") if telling else ""
+    detail = clause(exit.detail)
+    quote = clause(text.removeprefix("what():"), 160, ".:") if telling else ""
     facts = {
         "code": exit.code,
         "signal": signal_name(exit.code),

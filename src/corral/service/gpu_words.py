@@ -16,7 +16,7 @@ def fault(book: GpuBook, node: str, gpu: int, why: str, job: JobId | None) -> Tr
     card = next((card for card in book.cards if card.number == gpu and card.uuid), None)
     lines = [
         f"It is the {card.model} with the UUID {card.uuid}." if card else "",
-        "It is out of service, and the node's other GPUs work on.",
+        "It is out of service. The rest of the node works on.",
         f"Job {job} still has it, and its results may be wrong." if job else "",
         "Look for NVRM in the kernel's log, and reset the GPU or reboot.",
         f"Then put it back: corral node resume {node} --gpu {gpu}",

@@ -159,7 +159,7 @@ class JobFile(RoleSection):
     tolerations: list[Tolerated] | None = _key("Taints that do not keep it off a node, as KEY=VALUE:EFFECT or a part.")
     nodes: TextOrList | None = _key("The job runs on none but these nodes.")
     avoided_nodes: TextOrList | None = _key("The job runs on none of these nodes.")
-    gpu_memory: Size | None = _key("The least memory of each of its GPUs.")
+    gpu_memory: Size | None = _key("The least memory of each of its GPUs. For an 80 GB card write 80GB, not 80Gi.")
     node_memory: Size | None = _key("The least memory of each of its nodes.")
     exclusive: Flag | None = _key("Whether the job has its nodes to itself. Default: false.")
     secrets: dict[str, Text] | None = _key("Values for ${{ secrets.NAME }}, which is filled in as a task starts.")
