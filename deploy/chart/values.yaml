@@ -1,6 +1,6 @@
 image:
   repository: ""  # required: where you have pushed the image of deploy/Containerfile
-  tag: ""         # default: the chart's appVersion
+  tag: ""         # default: the tag or digest that the repository ends in, else the chart's appVersion
   pullPolicy: IfNotPresent
   pullSecrets: [] # names
 
@@ -10,7 +10,7 @@ mode: owner
 
 jobs:
   namespace: ""          # default: the release's namespace, with -jobs after it
-  createNamespace: true  # it stays after an uninstall, with its pods and claims
+  createNamespace: true  # false for one that exists. It stays after an uninstall, with its pods and claims
   podSecurity: baseline  # the Pod Security level of a namespace that the chart creates
 
 # With more than one, a leader serves and the others stand by. That needs a database, and a ReadWriteMany volume.
@@ -33,6 +33,7 @@ admin:
 rbac:
   create: true
   readNodes: false  # lets a tenant see the nodes, to refuse jobs that fit none. An owner always does
+  readMetrics: true # for the plots of a job's use. Set it to false if you lack that right, and so cannot grant it
 
 serviceAccount:
   name: ""  # one that exists. Default: the chart makes one

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from corral import __version__
 from corral.backends.kubernetes.rights import rights
 from corral.config import read_config
+from tests.control_plane import RBAC
 from tests.harness import ROOT, Site, free_port, until
 from tests.nodes.working import WorkingNodes
 from tests.relay import Relay
@@ -39,6 +40,21 @@ def test_it_passes_the_linter_and_names_this_release(helm):
     assert container["image"] == f"localhost/corral:{__version__}"
 
 
+@pytest.mark.parametrize(
+    ("repository", "tag", "image"),
+    [
+        ("host:5000/corral", "", f"host:5000/corral:{__version__}"),
+        ("host:5000/corral", "7", "host:5000/corral:7"),
+        ("host:5000/corral:7", "", "host:5000/corral:7"),
+        ("host/corral@sha256:abc", "", "host/corral@sha256:abc"),
+        ("host/corral@sha256", "abc", "host/corral@sha256:abc"),
+    ],
+)
+def test_the_image_has_one_tag(helm, repository, tag, image):
+    made = rendered(helm, image={"repository": repository, "tag": tag})
+    assert made["Deployment"]["spec"]["template"]["spec"]["containers"][0]["image"] == image
+
+
 @pytest.mark.parametrize("mode", ["owner", "tenant"])
 def test_it_grants_just_the_rights_that_the_backend_uses(helm, mode):
     made = rendered(helm, mode=mode, rbac={"readNodes": True})
@@ -53,6 +69,20 @@ def test_it_grants_just_the_rights_that_the_backend_uses(helm, mode):
 def test_a_tenant_of_one_namespace_makes_nothing_outside_it(helm):
     made = rendered(helm, mode="tenant", jobs={"namespace": "lab"})
     assert {one["metadata"].get("namespace") for one in made.values()} == {"lab"}
+
+
+def test_the_admin_of_one_namespace_can_install_it_without_the_right_to_metrics(control_plane, helm):
+    own = control_plane.namespace(tenant=True)
+    keeping = control_plane.api("GET", f"{RBAC}/clusterroles/system:aggregate-to-admin")["rules"]
+    control_plane.grant(own.name, "tenant", keeping)
+    values = {"mode": "tenant", "jobs": {"namespace": own.name}, "nodeSelector": {"takes": "servers"}}
+    place, values["rbac"] = {"kubeconfig": own.kubeconfig}, {"readMetrics": False}
+    out(helm("install", "corral", CHART, f"--namespace={own.name}", **place, **values))
+    try:
+        until(lambda: control_plane.allows(own.name, "corral", "create", "jobs", own.name, "batch"))
+        assert not control_plane.allows(own.name, "corral", "list", "pods", own.name, "metrics.k8s.io")
+    finally:
+        out(helm("uninstall", "corral", f"--namespace={own.name}", **place))
 
 
 def test_values_become_settings_whose_change_restarts_the_server(helm):
@@ -70,6 +100,7 @@ def test_values_become_settings_whose_change_restarts_the_server(helm):
     ("values", "words"),
     [
         ({"image": {}}, "Set image.repository"),
+        ({"image": {"repository": "host/corral:7", "tag": "8"}}, "leave image.tag empty"),
         ({"mode": "guest"}, "'owner', 'tenant'"),
         ({"replicas": 2}, "Set database.secret"),
         ({"settings": {"kubernetes": {"namespace": "other"}}}, "Use the value jobs.namespace"),

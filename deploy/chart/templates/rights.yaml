@@ -18,7 +18,9 @@ rules:
   - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [create, get]}
   - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  {{- if dig "readMetrics" true .Values.rbac }}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}  # for the plots of a job's use
+  {{- end }}
   {{- if not $owner }}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, watch, delete]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}

@@ -1,5 +1,10 @@
 {{- $probe := dict "path" "/healthz" "port" "http" "scheme" (ternary "HTTP" "HTTPS" (empty .Values.settings.tls)) }}
 {{- $repository := required "Set image.repository to where you have pushed the image of deploy/Containerfile." .Values.image.repository }}
+{{- $image := printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- if contains ":" (base $repository) }}
+{{- if .Values.image.tag }}{{ fail "image.repository has a tag or a digest already. Take it out there, or leave image.tag empty." }}{{ end }}
+{{- $image = $repository }}
+{{- end }}
 {{- $failover := include "corral.failover" . }}
 apiVersion: apps/v1
 kind: Deployment
@@ -54,7 +59,7 @@ spec:
       {{- end }}
       containers:
         - name: server
-          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           env:
             - {name: CORRAL_SETTINGS, value: /etc/corral/settings/corral.yaml}
