@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.control_plane import rule
-from tests.harness import free_port
+from tests.harness import free_port, until
 from tests.nodes.paper import PaperNodes
 
 CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
@@ -56,6 +56,37 @@ def test_it_names_each_missing_right_with_its_cost(control_plane, examine):
 def test_a_tenants_mistyped_namespace_is_one_finding(control_plane, examine):
     code, found = examine(control_plane.namespace(tenant=True).kubeconfig, mode="tenant", namespace="typo")
     assert (code, ["kubernetes.namespace" in one for one in found["rights"]]) == (1, [True])
+
+
+def test_so_is_that_of_an_owner_who_may_read_all_pods(control_plane, examine):
+    own = control_plane.namespace(tenant=True, nodes=True)
+    control_plane.grant(own.name, "tenant", [rule("pods", "list", "watch")], everywhere=True)
+    code, found = examine(own.kubeconfig, namespace="typo")
+    assert (code, [one.partition(". ")[0] for one in found["rights"]]) == (
+        1,
+        ["failed: It has no rights in the namespace typo"],
+    )
+
+
+def test_it_warns_of_a_changed_mode_while_a_job_runs_as_the_server_would(cluster_site):
+    def findings(text):
+        file.write_text(text)
+        return [(one["status"], one["message"]) for one in json.loads(site.run("doctor", "--json").stdout)]
+
+    site = cluster_site()
+    number = site.out("submit", "--image", "busybox", "--", "sleep", "600").strip()
+    site.reaches(number, "running")
+    owner = (file := site.home / "corral.yaml").read_text()
+    tenant = owner.replace('"owner"', '"tenant"')
+    assert "failed" not in dict(findings(owner))
+    said = dict(findings(tenant))["failed"]
+    site.out("server", "stop")
+    assert said == f"No server starts with these settings. {site.refused('server', 'start').strip()}"
+    file.write_text(owner)
+    site.out("stop", number)
+    site.reaches(number, "stopped")
+    until(lambda: "failed" not in dict(findings(tenant)))
+    file.write_text(owner)
 
 
 def test_it_says_why_the_cluster_cannot_be_used(control_plane, examine, tmp_path):

@@ -22,7 +22,7 @@ from corral.backends.kubernetes.tasks import verdicts
 from corral.backends.kubernetes.tasks.estate import Estate, kind_of
 from corral.backends.kubernetes.tasks.ground import Ground
 from corral.backends.kubernetes.tasks.musters import Muster
-from corral.backends.kubernetes.tasks.notes import Note, Notes
+from corral.backends.kubernetes.tasks.notes import FOLDER, Note, Notes, place_of
 from corral.backends.kubernetes.tasks.runs import Run
 from corral.backends.kubernetes.tasks.sightings import Seen, Sightings
 from corral.backends.kubernetes.tasks.stewards import Steward
@@ -56,7 +56,7 @@ class KubernetesBackend:
         self.claims = Claims(self.connection, self.names, settings)
         self._blueprints = Blueprints(self.names, settings, self._room.gpu_products)
         self._sightings = Sightings(self.connection, self.names, settings.is_tenant, self._stray)
-        self._estate, self._notes = Estate(self.connection, self.names), Notes(home / "pods")
+        self._estate, self._notes = Estate(self.connection, self.names), Notes(home / FOLDER)
         parts = (self._estate, self._sightings, self._room, self._notes)
         self._ground = Ground(self.connection, self.names, settings, *parts, log_path, self._report)
         self._meter = Meter(self.connection, self.names)
@@ -110,9 +110,7 @@ class KubernetesBackend:
     async def open(self, live: Sequence[Task], report: Callable[[TaskEvent], None]) -> set[TaskKey]:
         """A task without a note may have a pod. Its launch then finds that, and makes none."""
         self._hearer = report
-        place = (
-            f"namespace {self.connection.namespace} of {self.connection.server} in {self._ground.settings.mode} mode"
-        )
+        place = place_of(self.connection.server, self.connection.namespace, self._ground.settings.mode)
         self._notes.open({self.names.of_task(task.key) for task in live}, place)
         await self.connection.open()
         unlaunched = set()

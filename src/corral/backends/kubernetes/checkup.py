@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from pathlib import Path
 
 from corral.backends.checks import Check
 from corral.backends.kubernetes.capacity.machines import slim_node
 from corral.backends.kubernetes.link import connection as connections
 from corral.backends.kubernetes.link.connection import NODES, Connection, Json, Rejected, Unreachable
 from corral.backends.kubernetes.rights import Right, rights
+from corral.backends.kubernetes.tasks.notes import FOLDER, Notes, place_of
 from corral.config.kubernetes import KubernetesSection
 from corral.model.errors import Refusal, did_you_mean, quoted
 from corral.model.quantities import counted
@@ -27,7 +29,18 @@ def check_cluster(settings: KubernetesSection, folder: str) -> list[Check]:
     except Refusal as refusal:
         return [Check("kubeconfig", "failed", str(refusal))]
     logging.getLogger(connections.__name__).disabled = True  # a finding says the same
-    return asyncio.run(_Checkup(connection, settings).run())
+    return [*_jobs_elsewhere(connection, settings, folder), *asyncio.run(_Checkup(connection, settings).run())]
+
+
+def _jobs_elsewhere(connection: Connection, settings: KubernetesSection, folder: str) -> list[Check]:
+    notes = Notes(Path(folder, FOLDER))
+    try:
+        with suppress(OSError):  # the home of another account
+            if notes.any():
+                notes.check_place(place_of(connection.server, connection.namespace, settings.mode))
+    except Refusal as refusal:
+        return [Check("jobs", "failed", f"No server starts with these settings. {refusal}")]
+    return []
 
 
 class _Checkup:
@@ -88,8 +101,10 @@ class _Checkup:
         return Check("account", "ok", f"{who}, in the namespace {namespace}.")
 
     async def _may_anything(self) -> bool:
+        """Listing and watching do not count: an owner may do that in any namespace, also in one that is mistyped."""
         for right in rights(self._settings.is_tenant):
-            if not right.everywhere and any(await asyncio.gather(*(self._may(right, verb) for verb in right.verbs))):
+            verbs = set(right.verbs) - {"list", "watch"}
+            if any(await asyncio.gather(*(self._may(right, verb) for verb in verbs))):
                 return True
         return False
 

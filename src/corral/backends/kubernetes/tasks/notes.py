@@ -16,6 +16,7 @@ from corral.model.job import Exit
 
 log = logging.getLogger(__name__)
 
+FOLDER = "pods"  # in the home
 NOTE, POSITION = ".note", ".position"
 _PLACE = "place"
 
@@ -42,22 +43,34 @@ class Note:
 _NOTE = TypeAdapter(Note)
 
 
+def place_of(server: str, namespace: str, mode: str) -> str:
+    return f"namespace {namespace} of {server} in {mode} mode"
+
+
 class Notes:
     """They are not synced: without one, the pod itself still shows that its task was launched."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def open(self, tasks: set[str], place: str) -> None:
-        """Drops those of other tasks, whose exits were committed just before a crash."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+    def any(self) -> bool:
+        return any(self._folder.glob(f"*{NOTE}"))
+
+    def check_place(self, place: str) -> None:
+        """Raises `Refusal` if the last server had its pods elsewhere."""
         before = record.read_text() if (record := self._folder / _PLACE).exists() else ""
-        if tasks and before not in ("", place):
+        if before not in ("", place):
             raise Refusal(
                 f"Jobs are still under way in {before}, and the settings now mean {place}. "
                 f"Change them back until the jobs end. If only the cluster's address has changed, remove {record}"
             )
-        if before != place:
+
+    def open(self, tasks: set[str], place: str) -> None:
+        """Drops those of other tasks, whose exits were committed just before a crash."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if tasks:
+            self.check_place(place)
+        if not (record := self._folder / _PLACE).exists() or record.read_text() != place:
             record.write_text(place)
         for path in self._folder.iterdir():
             if path.name.partition(".")[0] not in tasks and path != record:
