@@ -202,6 +202,12 @@ def test_a_pull_secret_is_the_login_and_a_shelf_can_be_in_memory(yard, boxed):
     assert boxed.out("run", file) == "/new/it's\ntmpfs 8192\n"
 
 
+@pytest.mark.parametrize(("key", "file"), [("runAsUser", "subuid"), ("runAsGroup", "subgid")])
+def test_an_id_that_the_account_cannot_have_is_named(boxed, key, file):
+    done = boxed.run("run", job(boxed, sh("true", securityContext={key: 2_000_000_000})))
+    assert f". {key} 2000000000 needs subordinate ids for the account (/etc/{file}). " in done.stderr
+
+
 def test_a_secret_stays_out_of_the_diagnosis(site):
     env = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": belongings(site), "key": "token"}}}]
     main = sh('echo "CUDA error: the key $TOKEN is bad" >&2; exit 1', env=env)

@@ -173,8 +173,8 @@ class Container:
         if not said.endswith("ready\n"):
             lacks_shell = "/bin/sh" in said and ("no such file" in said.lower() or "not found" in said)
             reason = "its image has no /bin/sh, which Corral needs" if lacks_shell else last_words(said)
-            if self._container.get("user") and "invalid argument" in reason.lower():
-                reason += f". runAsUser {self._container['user']} needs subordinate ids for the account (/etc/subuid)"
+            if "invalid argument" in reason.lower():
+                reason += _lacking_ids(self._container)
             raise NotStarted(f"its container could not be made: {reason}")
 
     def _execute(
@@ -200,6 +200,13 @@ class Container:
 
     def _write(self, name: str, text: str, mode: int = 0o600) -> None:
         write_new(f"{self._files}/{name}", text, mode)
+
+
+def _lacking_ids(container: messages.Container) -> str:
+    asked = [("runAsUser", container.get("user"), "subuid"), ("runAsGroup", container.get("group"), "subgid")]
+    return "".join(
+        f". {key} {number} needs subordinate ids for the account (/etc/{file})" for key, number, file in asked if number
+    )
 
 
 def _runs(process: str | None) -> bool:
