@@ -1,7 +1,10 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.harness import CLUSTER, ROOT, need
+from tests.machine import need_root
 
 
 def examine(site):
@@ -43,3 +46,16 @@ def test_it_tries_the_database_and_shows_no_password(make_site, postgres, postgr
     code, checks = examine(site)
     assert (code, "password authentication failed" in checks["database"]["message"]) == (1, True)
     assert "typo" not in str(checks)
+
+
+@pytest.mark.parametrize(("name", "status"), [("nobody", "ok"), ("root", "failed"), ("no-such-account", "failed")])
+def test_the_guests_account_must_exist_and_be_unprivileged(make_site, name, status):
+    need_root()
+    found = examine(make_site(CLUSTER + f"guest_account: {name}\n"))[1]["guests"]
+    assert (found["status"], name in found["message"]) == (status, True)
+
+
+def test_root_is_told_that_each_account_has_its_own_engine(machine):
+    code, checks = examine(machine.site)
+    assert (code, checks["guests"]["status"]) == (1, "ok")  # podman does not work for root here
+    assert "That is for root's jobs" in checks["containers"]["advice"]

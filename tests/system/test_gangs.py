@@ -119,6 +119,8 @@ def test_tasks_outside_a_gang_start_as_room_appears_and_restart_alone(site):
     site.out("wait", job)
     assert sorted(site.lines("runs")) == ["0", "1", "1", "2", "3", "4"]
     assert [task["restarts"] for task in site.json("show", job)["tasks"]] == [0, 1, 0, 0, 0]
+    assert site.out("show", job).count("restarted") == 1
+    assert "\nTask main.1 was restarted once. Its previous run's end: user error.\n" in site.out("show", job)
 
 
 def test_a_secret_reaches_the_task_and_shows_nowhere_else(site):

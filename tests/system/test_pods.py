@@ -162,7 +162,8 @@ def test_the_time_limit_and_a_shelfs_size_hold_for_an_init_container(site):
     assert "time limit" in done.stderr
     init = sh("head -c 3000000 /dev/zero >/work/x; sleep 600", "big", volumeMounts=[at("work", "/work")])
     file = job(site, sh("true"), init, volumes=[{"name": "work", "emptyDir": {"sizeLimit": "1Mi"}}])
-    assert "disk limit" in site.run("run", "--no-image", file).stderr
+    assert "the sizeLimit of an emptyDir" in site.run("run", "--no-image", "--disk=1Gi", file).stderr
+    assert "its disk limit" in site.run("run", "--no-image", "--disk=1Mi", file).stderr
 
 
 def test_a_sub_path_does_not_follow_a_link_out_of_its_volume(site):

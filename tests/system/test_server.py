@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from corral import __version__
-from tests.harness import alive, gate, until
+from tests.harness import alive, free_port, gate, until
 
 pytestmark = pytest.mark.real_start
 
@@ -72,6 +72,33 @@ def test_changed_settings_are_pointed_out_and_a_restart_applies_only_good_ones(m
     (site.home / "corral.yaml").write_text("nodes: [{name: new}]")
     site.out("server", "restart")
     assert [node["name"] for node in site.json("node")] == ["new"]
+
+
+def test_a_server_that_works_is_not_stopped_for_one_that_could_not_start(make_site):
+    site = make_site(own := f"listen: 127.0.0.1:{free_port()}\nssh_listen: 127.0.0.1:{free_port()}\n")
+    site.reaches(site.submit(gate("go")), "running")
+    pid, file = site.server_pid(), site.home / "corral.yaml"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = "{}:{}".format(*taken.getsockname())
+        faults = {
+            f"listen: {address}": "already in use",
+            f"ssh_listen: {address}": "ssh_listen: cannot listen",
+            "tls: {certificate: /no/cert.pem, key: /no/key.pem}": "/no/cert.pem does not exist",
+            f"cgroup: {site.folder}": "not a cgroup of version 2",
+            "backend: kubernetes": "still under way with backend: local",
+        }
+        for text, words in faults.items():
+            file.write_text(f"{text}\ncontainer_engine: none")
+            assert words in site.refused("server", "restart")
+            assert words in site.run("doctor").stdout
+    site.write("go")
+    site.out("wait", "1")
+    until(lambda: not any(site.home.glob("tasks/*.sock")))
+    file.write_text("backend: kubernetes\nkubernetes: {kubeconfig: /no/config}")
+    assert "/no/config" in site.refused("server", "restart")
+    assert site.server_pid() == pid
+    file.write_text(own)
+    assert site.json("server", "restart")["pid"] != pid
 
 
 def test_jobs_wait_for_gpus_that_a_renamed_node_still_holds(make_site):

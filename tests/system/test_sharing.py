@@ -106,7 +106,10 @@ def test_one_task_of_a_job_that_is_no_gang_is_preempted_alone(make_site):
     site.out("run", "--gpus", "2", "--", "true")
     site.write("go")
     site.out("wait", job)
-    assert [task["restarts"] for task in site.json("show", job)["tasks"]] == [0, 1]
+    assert [(task.restarts, task.restarted_after) for task in site.client.job(job).tasks] == [
+        (0, None),
+        (1, "preempted"),
+    ]
 
 
 def test_satori_holds_the_fifth_waiting_job_and_refuses_the_101st(make_site):

@@ -247,6 +247,7 @@ def _task(job: Job, role: str, index: int, task: Task | None) -> replies.Task:
         port=placement.port if placement else None,
         ports={name: list(ports) for name, ports in placement.ports.items()} if placement else {},
         restarts=task.key.run if task else 0,
+        restarted_after=task.restarted_after if task else None,
         exit_code=task.result.code if task and task.result else None,
         started_at=timestamp(task.started_at if task else None),
         ended_at=timestamp(exit.at if exit else None),

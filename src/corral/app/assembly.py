@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Engine
 
 from corral.app.folders import open_places
+from corral.app.foresight import importing_kubernetes, require_same_backend
 from corral.app.owner import Owner
 from corral.backends.local.backend import LocalBackend
 from corral.backends.local.machine import LocalNode, detect_gpus, local_nodes
 from corral.backends.protocol import Backend
 from corral.config import Settings
-from corral.model.errors import Refusal
 from corral.service.access import AccessService
 from corral.service.accounting import AccountingService
 from corral.service.addresses import Addresses
@@ -172,21 +172,14 @@ def _backend(
     nodes: list[LocalNode],
     term: "Term | None",
 ) -> Backend:
-    left, traces = ("local", "tasks/*.sock") if settings.kubernetes else ("kubernetes", "pods/*.note")
-    if any(Path(home.path).glob(traces)):  # they would be taken for lost, and run a second time
-        raise Refusal(f"{home.settings}: jobs are still under way with backend: {left}. Go back to it until they end.")
+    require_same_backend(home, settings)
     if settings.kubernetes is None:
         local = LocalBackend(Path(home.tasks), installation, nodes, settings)
         if owner.machine_wide or os.stat(home.path).st_mode & stat.S_IXOTH:
             local.accounts.open_passage()
         return local
-    try:
+    with importing_kubernetes(home):
         from corral.backends.kubernetes.backend import KubernetesBackend
-    except ModuleNotFoundError as error:
-        raise Refusal(
-            f"{home.settings}: backend: kubernetes needs the package {error.name}. "
-            'Install Corral with its extra, as in: pip install ".[kubernetes]"'
-        ) from None
     cluster = KubernetesBackend(Path(home.path), installation, settings.kubernetes, logs.path)
     if term:
         cluster.lead(term.confirm)

@@ -1,22 +1,26 @@
 """The checks of `corral doctor`. They need no server, since what keeps one from starting is among them."""
 
 import os
+import pwd
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import corral
+from corral.app import foresight
 from corral.app.folders import checked_places
 from corral.app.settings_file import SettingsFile
 from corral.backends.checks import Check
 from corral.backends.local.checkup import check_disks, check_machine
 from corral.config import Settings
 from corral.config.kubernetes import KubernetesSection
-from corral.model.errors import Refusal
+from corral.model.errors import Refusal, quoted
 from corral.model.quantities import counted
 from corral.wire.home import Home, is_machine_wide, system_folder, system_home
+
+_ROOTS_ALONE = "That is for root's jobs. Each account has its own engine, which corral doctor checks when it runs it."
 
 
 def checks(home: Home) -> Iterator[Check]:
@@ -33,6 +37,7 @@ def checks(home: Home) -> Iterator[Check]:
         where = home.settings if Path(home.settings).exists() else f"There is no {home.settings}, so the defaults hold"
         yield Check("configuration", "ok", f"{where}: {counted(len(settings.queues), 'queue')}.")
         if not os.path.exists(home.path) or os.stat(home.path).st_uid == os.geteuid():
+            yield from _start(home, settings)
             yield _database(home, settings)  # a look at SQLite makes files, which only their account could open
         skipped = set()
     named = {name: getattr(settings, name) for name in ("logs", "uploads", "storage", "scratch")}
@@ -42,9 +47,21 @@ def checks(home: Home) -> Iterator[Check]:
         yield from _cluster(settings.kubernetes, home)
         yield from check_disks(folders)
         return
-    if is_machine_wide() and os.geteuid() == 0:
+    if for_all := is_machine_wide() and os.geteuid() == 0:
         yield from _passages(home, settings)
-    yield from (check for check in check_machine(settings, folders, _server(home)) if check.name not in skipped)
+    if settings.guest_account and os.geteuid() == 0:
+        yield _guests(settings.guest_account)
+    for check in check_machine(settings, folders, f"/proc/{foresight.server_pid(home) or 'self'}"):
+        if check.name not in skipped:
+            is_roots = for_all and check.name == "containers" and settings.container_engine != "none"
+            yield replace(check, advice=f"{check.advice} {_ROOTS_ALONE}".strip()) if is_roots else check
+
+
+def _start(home: Home, settings: Settings) -> Iterator[Check]:
+    try:
+        foresight.require_start(home, settings)
+    except Refusal as refusal:
+        yield Check("start", "failed", str(refusal), "No server starts until this is mended.")
 
 
 def _database(home: Home, settings: Settings) -> Check:
@@ -83,8 +100,11 @@ def _passages(home: Home, settings: Settings) -> Iterator[Check]:
             yield Check("accounts", "warning", message, "Move Corral's part out of it, or give it o+x.")
 
 
-def _server(home: Home) -> str:
-    with suppress(OSError, IndexError):
-        if home.answers():
-            return f"/proc/{Path(home.server_lock).read_text().split()[0]}"
-    return "/proc/self"
+def _guests(name: str) -> Check:
+    try:
+        fault = "" if pwd.getpwnam(name).pw_uid else f"guest_account {quoted(name)} has root's rights."
+    except KeyError:
+        fault = f"This machine has no Unix account {quoted(name)}, which is the guest_account."
+    if fault:
+        return Check("guests", "failed", fault, "Guests' jobs are refused. Make an unprivileged account for them.")
+    return Check("guests", "ok", f"Their containers run as {name}.")

@@ -14,6 +14,7 @@ from corral.model.errors import did_you_mean, quoted
 from corral.wire.replies import STATES, Code, Job, JobDetail
 
 GLANCE = 60  # the most rows that a terminal gets unasked: the newest, and among them those that hold resources
+MOST_RESTARTS = 10  # tasks whose restarts `show` tells of
 _ACTIVE = ("starting", "running", "suspended", "debugging", "stopping")
 
 
@@ -163,6 +164,7 @@ def _print_job(job: JobDetail) -> None:
                 for task in job.tasks
             ],
         )
+        print_lines(_restarts(job))
     if any(attempt.ended_at or attempt.diagnosis for attempt in job.attempts):
         print()
         print_table(
@@ -182,6 +184,19 @@ def _print_job(job: JobDetail) -> None:
                 for attempt in job.attempts
             ],
         )
+
+
+def _restarts(job: JobDetail) -> list[str]:
+    """Outside a gang a task runs again within its attempt, so the table of attempts does not tell of it."""
+    tasks = [task for task in job.tasks if task.restarts]
+    lines = [
+        f"Task {task.role}.{task.index} was restarted {'once' if task.restarts == 1 else f'{task.restarts:,} times'}."
+        + (f" Its previous run's end: {task.restarted_after.replace('_', ' ')}." if task.restarted_after else "")
+        for task in tasks[:MOST_RESTARTS]
+    ]
+    if len(tasks) > MOST_RESTARTS:
+        lines.append(f"So were {len(tasks) - MOST_RESTARTS:,} more. --json has them all.")
+    return ["", *lines] if lines else []
 
 
 def _declare_show(parser: argparse.ArgumentParser) -> None:

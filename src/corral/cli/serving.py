@@ -60,6 +60,7 @@ def _check_settings(home: Home, supervised: bool) -> None:
     """A server that works is not stopped for settings that the next one would refuse."""
     from pathlib import Path
 
+    from corral.app import foresight
     from corral.app.folders import checked_places
     from corral.app.settings_file import SettingsFile
     from corral.app.startup import ONLY_BY_SERVE
@@ -69,6 +70,8 @@ def _check_settings(home: Home, supervised: bool) -> None:
         checked_places(home, settings := SettingsFile(Path(home.settings)).settings)
         if settings.failover and not supervised:
             raise Refusal(ONLY_BY_SERVE.format(home.settings))
+        foresight.require_start(home, settings)
+        foresight.require_backend(home, settings, supervised)
         if settings.database or not os.path.exists(home.database):  # else it stays on SQLite
             from corral.app import whereabouts
 

@@ -117,6 +117,12 @@ RULES = (
     ),
     Rule(
         "disk_full",
+        "went over the sizeLimit of an emptyDir.",
+        "Keep fewer files there, or raise that sizeLimit in the manifest.",
+        exits=lambda exit: exit.cause is Cause.DISK_LIMIT and exit.detail == "sizeLimit",
+    ),
+    Rule(
+        "disk_full",
         "went over its disk limit.{disk}",
         "Keep fewer checkpoints and temporary files, or ask for more with --disk.",
         exits=lambda exit: exit.cause is Cause.DISK_LIMIT,

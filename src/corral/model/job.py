@@ -138,6 +138,7 @@ class Task:
     held_before: float = 0.0  # seconds for which its earlier runs held resources. Their own records may be gone
     left_at: float | None = None  # when it let go of its resources, if it was kept beyond its command's exit
     used: Used | None = None  # once it has ended, if it ran long enough to be measured
+    restarted_after: str | None = None  # the code of its previous run's diagnosis, or else that run's cause
 
     @property
     def node(self) -> str:

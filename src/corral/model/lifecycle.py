@@ -205,7 +205,9 @@ def _placed(job: Job, event: Placed) -> Step:
         shunned = stalls.of_task(earlier) if earlier else ()
         task = Task(key, placement, event.at, failures=failures, excused=excused, time_used=used, stalled_on=shunned)
         if earlier and earlier.exit:
-            task = replace(task, held_before=earlier.held_before + max(0.0, earlier.exit.at - earlier.placed_at))
+            held = earlier.held_before + max(0.0, earlier.exit.at - earlier.placed_at)
+            why = earlier.exit.finding.code if earlier.exit.finding else earlier.exit.cause.value
+            task = replace(task, held_before=held, restarted_after=why)
         tasks[role, index] = task
         launched.append(task)
     long_lived = (task.key for task in launched if task.key.run > KEPT_RUNS and job.spec.role(task.key.role).renews)

@@ -124,6 +124,7 @@ class Task(Record):
     port: int | None
     ports: dict[str, list[int]]
     restarts: int
+    restarted_after: str | None  # why its previous run ended, such as lost, preempted or user_error
     exit_code: int | None
     started_at: str | None
     ended_at: str | None

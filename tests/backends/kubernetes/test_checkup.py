@@ -80,6 +80,8 @@ def test_it_warns_of_a_changed_mode_while_a_job_runs_as_the_server_would(cluster
     tenant = owner.replace('"owner"', '"tenant"')
     assert "failed" not in dict(findings(owner))
     said = dict(findings(tenant))["failed"]
+    assert site.refused("server", "restart") in said
+    assert site.run("server", "status").returncode == 0
     site.out("server", "stop")
     assert said == f"No server starts with these settings. {site.refused('server', 'start').strip()}"
     file.write_text(owner)

@@ -195,4 +195,5 @@ def test_jobs_and_lone_tasks_keep_off_the_nodes_where_they_stalled(cluster_site)
     until(lambda: len(pods_on("b")) == 2)
     first = site.client.job(gang).attempts[0]
     assert (first.state, first.nodes, first.diagnosis.code) == ("stalled", ["a"], "stalled")
-    assert [(task.node, task.restarts) for task in site.client.job(loose).tasks] == [("b", 1)]
+    (task,) = site.client.job(loose).tasks
+    assert (task.node, task.restarts, task.restarted_after) == ("b", 1, "stalled")

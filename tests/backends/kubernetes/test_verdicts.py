@@ -71,6 +71,12 @@ def test_the_end_of_a_pod_gets_its_code_and_its_cause(made, code, diagnosis):
     assert (exit.code, finding and finding.code) == (code, diagnosis)
 
 
+def test_a_full_empty_dir_is_told_from_the_pods_disk_limit():
+    exit = sight_of(pod(ended(137), failure=("Evicted", 'Usage of EmptyDir volume "w" exceeds the limit "5Mi".'))).exit
+    finding = examine(Case(exit, Role()))
+    assert (finding.code, finding.message) == ("disk_full", "went over the sizeLimit of an emptyDir.")
+
+
 def test_a_failed_pull_gives_the_registry_s_reason_and_only_a_passing_one_is_the_platform_s_fault():
     lasting, passing = (sight_of(pod(statuses.backing_off("x", why))).exit for why in ("not found", "i/o timeout"))
     assert (lasting.detail, passing.detail) == ("not found", "i/o timeout")

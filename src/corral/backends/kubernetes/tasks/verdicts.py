@@ -89,7 +89,7 @@ def _exit(pod: Json, states: dict[str, Json], has_begun: bool, now: float) -> Ex
     code = None if ended.get("reason") == "ContainerStatusUnknown" else ended.get("exitCode")
     reason, message, at = status.get("reason"), status.get("message", ""), _recent(ended.get("finishedAt"), now)
     if reason == "Evicted" and _OWN_DISK.search(message):
-        return Exit(at, Cause.DISK_LIMIT, code, "limit")
+        return Exit(at, Cause.DISK_LIMIT, code, "sizeLimit" if "EmptyDir" in message else "limit")
     if reason and not has_begun:  # the kubelet has turned it away
         return Exit(at, Cause.STALLED, detail=message or reason, culprit=pod["spec"].get("nodeName"))
     if reason == "DeadlineExceeded":

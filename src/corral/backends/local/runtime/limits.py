@@ -27,6 +27,7 @@ class Limits:
         self._task, self._place = task, place
         self.memory = self.disk = 0  # the peaks
         self.exceeded: str | None = None  # the cause; for the supervisor to clear
+        self.detail = "limit"  # or "sizeLimit", once it is a shelf that is too full
         self._rough_peak = self._kills = 0
         self._due = 0.0
 
@@ -82,8 +83,12 @@ class Limits:
         inside = engines.SCRATCH if self._task["container"] else os.path.realpath(self._task["scratch"])
         used += _nameless_bytes(self._place.processes(), f"{inside}/")
         self.disk = max(self.disk, used)
-        is_over = any(most and size > most for size, most in [(used, self._task["disk"]), *on_shelves])
-        return "disk_limit" if is_over else None
+        if self._task["disk"] and used > self._task["disk"]:
+            return "disk_limit"
+        if any(most and size > most for size, most in on_shelves):
+            self.detail = "sizeLimit"
+            return "disk_limit"
+        return None
 
 
 def in_cgroup(path: str) -> int:

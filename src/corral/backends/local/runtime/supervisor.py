@@ -383,7 +383,8 @@ class Supervisor:
             self._place.signal(signal.SIGKILL)
         elif cause:
             self._cut_hold_short("it went over its scratch disk")
-            self._end(cause, "limit", grace=0 if cause == "out_of_memory" else BRIEF_GRACE)
+            detail, grace = ("limit", 0) if cause == "out_of_memory" else (self._limits.detail, BRIEF_GRACE)
+            self._end(cause, detail, grace)
 
     def _keep_deadlines(self) -> None:
         now = time.monotonic()
