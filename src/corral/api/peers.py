@@ -18,7 +18,10 @@ UNIX_PEER = "unix-uid"  # in place of a client's address, where no TCP peer can 
 
 
 class PeerProtocol(H11Protocol):
-    """Tells the application which account is at the other end of a unix socket."""
+    """Tells the application which account is at the other end of a unix socket.
+
+    uvicorn's protocol for httptools is a little quicker, but sets no limit to the size of a request's headers.
+    """
 
     def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
