@@ -1,5 +1,11 @@
 import asyncio
+import subprocess
+from types import SimpleNamespace
 
+import pynvml
+import pytest
+
+from corral.backends.local import heirs
 from corral.backends.local.devices import Devices
 from corral.backends.local.gpu_probe import GpuProbe
 from corral.backends.local.machine import LocalNode
@@ -27,3 +33,62 @@ def test_an_exit_that_waits_for_a_check_is_overtaken_by_other_jobs_but_not_by_it
         return [(await heard.get()).key.role for _ in tasks]
 
     assert asyncio.run(order()) == ["other", "worker", "chief"]
+
+
+GIB, DEAD = 2**30, 2**22 + 1
+
+
+@pytest.fixture
+def opener(tmp_path, monkeypatch):
+    """Starts a process that has these files of a stand-in /dev open."""
+    monkeypatch.setattr(heirs, "DEVICES", str(tmp_path))
+    started = []
+
+    def start(*names, program="cat"):
+        files = [(tmp_path / name).open("a") for name in names]
+        options = {"executable": "cat", "stdin": subprocess.PIPE, "pass_fds": [file.fileno() for file in files]}
+        started.append(subprocess.Popen([program], **options))
+        for file in files:
+            file.close()
+        return started[-1].pid
+
+    yield start
+    for process in started:
+        process.communicate()
+
+
+def strays_with(monkeypatch, used, listed, held=()):
+    """On two GPUs, of which the first is /dev/nvidia7. `used` is of the first, and `listed` has a dict for each."""
+    answers = {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: 2,
+        "nvmlDeviceGetHandleByIndex": lambda index: index,
+        "nvmlDeviceGetUUID": lambda gpu: f"GPU-{gpu}",
+        "nvmlDeviceGetMinorNumber": lambda gpu: 7 + gpu,
+        "nvmlDeviceGetMemoryInfo": lambda gpu, version=None: SimpleNamespace(used=0 if gpu else used),
+        "nvmlDeviceGetComputeRunningProcesses_v3": lambda gpu: [
+            SimpleNamespace(pid=pid, usedGpuMemory=memory) for pid, memory in listed[gpu].items()
+        ],
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, name, answer)
+    nodes = [LocalNode(Node("a", Resources(2, 4000)), (0, 1), (Card(0, "GPU-0"), Card(1, "GPU-1")), {0: 0, 1: 1})]
+    probe = GpuProbe(nodes, Devices(nodes), AlertSettings(ignore_processes=("ollama",)), "/")
+    probe.admit(key := TaskKey(JobId(1), 1, "main", 0), Tenant(key.job, "claim", held), lambda: None, print)
+    return [(one.gpu, one.pid, one.memory, one.is_heir) for one in asyncio.run(probe.look()).strays]
+
+
+def test_a_fork_that_keeps_a_dead_programs_memory_is_a_stray(opener, monkeypatch):
+    opener("nvidia7")  # it draws or watches
+    opener("nvidia8", "nvidia-uvm")
+    opener("nvidia7", "nvidia-uvm", program="ollama")
+    elsewhere = {opener("nvidia7", "nvidia8", "nvidia-uvm"): GIB}
+    assert strays_with(monkeypatch, 40 * GIB, [{}, elsewhere], held=(1,)) == []
+
+    heir = opener("nvidia7", "nvidia-uvm")
+    for own in ({}, {DEAD: 40 * GIB}):  # whether or not the driver still lists the dead one
+        assert strays_with(monkeypatch, 40 * GIB, [own, elsewhere], held=(1,)) == [(0, heir, 40 * GIB, True)]
+    assert strays_with(monkeypatch, GIB // 2, [{}, elsewhere], held=(1,)) == []
+    assert strays_with(monkeypatch, 40 * GIB, [{}, elsewhere], held=(0, 1)) == []
+    assert strays_with(monkeypatch, 40 * GIB, [{heir: None}, elsewhere], held=(1,)) == [(0, heir, None, False)]

@@ -7,6 +7,16 @@ import pytest
 from tests.harness import until
 
 BAD_LABEL = "torch.nn.functional.cross_entropy(torch.zeros(2, 3).cuda(), torch.tensor([1, 7]).cuda()).item()"
+FORKS = """
+import os, time, torch
+held = torch.zeros(2**31, dtype=torch.uint8, device="cuda")
+if heir := os.fork():
+    print(heir, file=open("heir", "w"), flush=True)
+    print("ready", flush=True)
+while not (heir or os.path.exists("go")):
+    time.sleep(0.1)
+os._exit(0)
+"""
 
 
 def failure(site, code, *flags):
@@ -24,6 +34,21 @@ def test_a_process_outside_any_job_keeps_the_gpu_until_it_ends(gpu_site):
     outsider.terminate()
     assert site.client.wait(job, 60).state == "succeeded"
     until(lambda: not site.client.alerts())
+
+
+def test_so_does_a_fork_that_outlives_the_program_whose_memory_it_keeps(gpu_site):
+    site = gpu_site()
+    parent = site.outsider(sys.executable, "-c", FORKS)
+    try:
+        assert parent.wait(60) == 0
+        assert int(site.smi("memory.used")) > 2048
+        (heir,) = site.lines("heir")
+        until(lambda: [f"pid {heir}, 2." in alert.detail for alert in site.client.alerts()] == [True])
+        job = site.on_gpu("true")
+        assert site.client.job(job).reason.code == "gpu_out"
+    finally:
+        site.write("go")
+    assert site.client.wait(job, 60).state == "succeeded"
 
 
 def test_a_job_that_holds_memory_and_computes_nothing_is_idle(gpu_site):

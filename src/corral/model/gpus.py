@@ -54,6 +54,7 @@ class Stray:
     command: str | None = None
     job: str | None = None  # that it belongs to, or was left by
     outlives_job: bool = False
+    is_heir: bool = False  # it has the GPU open, and `memory` is what the driver lists under no living process
 
 
 class Ground(StrEnum):

@@ -10,6 +10,7 @@ from corral.model.job import JobId
 from corral.model.quantities import counted, round_size
 
 MOST_LISTED, LONGEST_COMMAND = 10, 300
+_OF_HEIRS = "nvidia-smi does not show this: the forks of a program that has ended keep its memory until all are gone."
 
 
 def fault(book: GpuBook, node: str, gpu: int, why: str, job: JobId | None) -> Trouble:
@@ -51,6 +52,7 @@ def strays(node: str, account: str | None, found: Sequence[Stray], user: str | N
     lines = [
         *map(_process, found[:MOST_LISTED]),
         *[f"And {len(found) - MOST_LISTED} more."] * (len(found) > MOST_LISTED),
+        *[_OF_HEIRS] * any(one.is_heir for one in found),
         "No new job gets a GPU while it is held. To allow a program, list it under alerts.ignore_processes.",
     ]
     title = f"{who} hold{'s' * (len(pids) == 1)} {which} {when}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pynvml
@@ -19,6 +19,9 @@ class Device:
     index: int
     health: Health
     processes: dict[int, int | None]  # the memory of each pid
+    drawing: dict[int, int | None] = field(default_factory=dict)  # the same, of those that draw
+    used: int = 0  # its memory in use, without what the driver has reserved. 0 if that is not known
+    minor: int | None = None  # of its file in /dev
 
 
 class Driver:
@@ -41,7 +44,7 @@ class Driver:
             with suppress(pynvml.NVMLError):
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
                 self._listen(uuid := pynvml.nvmlDeviceGetUUID(handle), handle)
-                devices[uuid] = Device(index, _health(handle), _processes(handle))
+                devices[uuid] = _device(index, handle)
         xids = self._xids()
         return {uuid: replace(one, health=replace(one.health, xids=(*xids[uuid],))) for uuid, one in devices.items()}
 
@@ -84,16 +87,20 @@ def _health(handle: Any) -> Health:
         return Health(lost=error.value in _GONE)
 
 
-def _processes(handle: Any) -> dict[int, int | None]:
+def _device(index: int, handle: Any) -> Device:
     """The clients of an MPS server have a list of their own."""
+    found, drawing = _listed(handle, "Compute") | _listed(handle, "MPSCompute"), _listed(handle, "Graphics")
+    found = {pid: memory for pid, memory in found.items() if pid not in drawing or (memory or 0) >= DESKTOP_MEMORY}
+    device = Device(index, _health(handle), found, drawing)
+    with suppress(pynvml.NVMLError):
+        used = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2).used
+        device = replace(device, used=used, minor=pynvml.nvmlDeviceGetMinorNumber(handle))
+    return device
 
-    def listed(kind: str) -> dict[int, int | None]:
-        for version in (3, 2):  # an older driver lacks the one, and an older binding the other
-            with suppress(pynvml.NVMLError, AttributeError):
-                ask = getattr(pynvml, f"nvmlDeviceGet{kind}RunningProcesses_v{version}")
-                return {one.pid: one.usedGpuMemory for one in ask(handle)}
-        return {}
 
-    found = listed("Compute") | listed("MPSCompute")
-    drawing = listed("Graphics") if found else {}
-    return {pid: memory for pid, memory in found.items() if pid not in drawing or (memory or 0) >= DESKTOP_MEMORY}
+def _listed(handle: Any, kind: str) -> dict[int, int | None]:
+    for version in (3, 2):  # an older driver lacks the one, and an older binding the other
+        with suppress(pynvml.NVMLError, AttributeError):
+            ask = getattr(pynvml, f"nvmlDeviceGet{kind}RunningProcesses_v{version}")
+            return {one.pid: one.usedGpuMemory for one in ask(handle)}
+    return {}

@@ -10,13 +10,14 @@ import pynvml
 
 from corral.backends.local.devices import Devices
 from corral.backends.local.gpu_driver import Device, Driver
+from corral.backends.local.heirs import heirs, unclaimed
 from corral.backends.local.machine import LocalNode
 from corral.backends.local.metering import Whereabouts
 from corral.backends.local.strays import Tenant, stray
 from corral.backends.protocol import Survey
 from corral.config.alerts import AlertSettings
 from corral.model.events import TaskEnded, TaskEvent, TaskStarted
-from corral.model.gpus import Health
+from corral.model.gpus import Health, Stray
 from corral.model.job import JobId, TaskKey
 
 LINGER = 3.0  # seconds that the driver gets to let go of an ended task's processes
@@ -131,12 +132,9 @@ class GpuProbe:
                 devices = self._driver.read()
                 own = {gpu: devices[uuid] for gpu, uuid in self._uuids.items() if uuid in devices}
                 xids |= {gpu: xids[gpu] + device.health.xids for gpu, device in own.items()}
-                found = (
-                    stray(gpu, pid, memory, tenants, self._ignored, self._home)
-                    for gpu, device in own.items()
-                    for pid, memory in device.processes.items()
+                strays = tuple(
+                    one for gpu, device in own.items() for one in self._strays(gpu, device, devices, tenants)
                 )
-                strays = tuple(filter(None, found))
                 if all(leaving.get(one.gpu, 0) < time.monotonic() for one in strays):
                     break
                 time.sleep(0.1)
@@ -147,6 +145,20 @@ class GpuProbe:
             self._driver.close()
         health = {gpu: replace(own[gpu].health, xids=xids[gpu]) if gpu in own else Health(lost=True) for gpu in xids}
         return devices, Survey(health, strays, cost=time.thread_time() - began)
+
+    def _strays(self, gpu: int, device: Device, devices: dict[str, Device], tenants: list[Tenant]) -> list[Stray]:
+        """Memory that no process claims may be that of the GPU's own task, or of no process at all."""
+
+        def among(processes: Mapping[int, int | None]) -> list[Stray]:
+            found = (stray(gpu, pid, memory, tenants, self._ignored, self._home) for pid, memory in processes.items())
+            return list(filter(None, found))
+
+        listed = among(device.processes)
+        if any(gpu in tenant.gpus for tenant in tenants) or not (rest := unclaimed(device)):
+            return listed
+        keeping = among(dict.fromkeys(heirs(device, devices.values()), rest))
+        keeping = [replace(one, is_heir=True) for one in keeping if one.command and (one.outlives_job or not one.job)]
+        return [one for one in listed if one.command or not keeping] + keeping
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._checks.add(task := asyncio.create_task(work))
