@@ -13,6 +13,7 @@ from tests.harness import CLUSTER, CORRAL, ROOT, free_port, until
 from tests.laptops import listens
 
 PROGRAMS = ROOT / ".code-server/bin"
+CODE_SERVER = str(PROGRAMS / "code-server")
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2"
 # code-server sends a link to 127.0.0.1 through its own proxy, and drops the link's path.
 LAB = f"{CLUSTER}listen: 127.0.0.2:0\n"
@@ -40,6 +41,12 @@ SETTINGS = {
 expect.set_options(timeout=60_000)
 
 
+def server_command(port, trusted=True):
+    flags = ["--auth=none", f"--bind-addr=127.0.0.1:{port}", "--disable-telemetry", "--disable-update-check"]
+    flags += ["--disable-proxy", "--link-protection-trusted-domains=*", *["--disable-workspace-trust"] * trusted]
+    return [CODE_SERVER, *flags]
+
+
 class Editor:
     def __init__(self, browser, home, files):
         self.home, self.folder, self._browser = home, home / "digits", browser
@@ -60,22 +67,23 @@ class Editor:
         }
 
     def start(self, trusted=True, size=(1280, 900)):
-        program, port = PROGRAMS / "code-server", free_port()
-        install = [program, "--install-extension", ROOT / "dist/corral.vsix"]
+        install = [CODE_SERVER, "--install-extension", ROOT / "dist/corral.vsix"]
         subprocess.run(install, env=self.env, check=True, capture_output=True, timeout=120)
-        flags = ["--auth=none", f"--bind-addr=127.0.0.1:{port}", "--disable-telemetry", "--disable-update-check"]
-        flags += ["--disable-proxy", "--link-protection-trusted-domains=*", *["--disable-workspace-trust"] * trusted]
-        self._process = psutil.Popen([program, *flags], env=self.env, cwd=self.home, stdout=subprocess.DEVNULL)
-        until(lambda: listens(port))
-        self.page = self._browser.new_context(viewport={"width": size[0], "height": size[1]}).new_page()
-        self.page.set_default_timeout(90_000)
-        self.page.goto(f"http://127.0.0.1:{port}/?folder={self.folder}")
+        command = server_command(port := free_port(), trusted)
+        self._process = psutil.Popen(command, env=self.env, cwd=self.home, stdout=subprocess.DEVNULL)
+        self.visit(port, viewport={"width": size[0], "height": size[1]})
         self.show("Corral")
         no_row = self.page.locator(".notification-list-item", has_text="The tree has just changed")
         no_job = self.page.get_by_placeholder("Which job?", exact=True)
         sign = no_row.or_(no_job).locator("visible=true").first
         self.page.add_locator_handler(sign, self._choose_again, no_wait_after=True)
         return self
+
+    def visit(self, port, **context):
+        until(lambda: listens(port))
+        self.page = self._browser.new_context(**context).new_page()
+        self.page.set_default_timeout(90_000)
+        self.page.goto(f"http://127.0.0.1:{port}/?folder={self.folder}")
 
     def _choose_again(self, sign):
         """While a tree is drawn, VS Code gives a menu's command no row. A person would choose again too."""
