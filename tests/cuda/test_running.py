@@ -26,7 +26,9 @@ def test_the_gpu_is_detected_and_only_a_job_that_asks_for_it_sees_it(gpu_site):
 
 def test_a_bare_torchrun_trains_with_nccl(gpu_site):
     flags = "--replicas", "1", "--gpus", "1", "--env", "NCCL_DEBUG=VERSION"
-    printed = gpu_site().out("run", "job.yaml", *flags, cwd=ROOT / "examples/pytorch-ddp")
+    done = gpu_site().run("run", "job.yaml", *flags, cwd=ROOT / "examples/pytorch-ddp")
+    printed = done.stdout + done.stderr
+    assert done.returncode == 0, printed
     assert ("NCCL version" in printed, "Warning" in printed) == (True, False)
     assert float(re.search(r"accuracy ([\d.]+)%", printed)[1]) > 90
 
