@@ -206,6 +206,15 @@ class Editor:
         expect(found).to_be_visible()
         return found
 
+    def press_lens(self, text):
+        """One that goes when it is pressed. A file's lenses are drawn anew just after it opens, which drops a click."""
+        self.lens(text).click()
+        lens = self.page.locator(".codelens-decoration").get_by_text(text)
+        try:
+            expect(lens).to_have_count(0, timeout=10_000)
+        except AssertionError:
+            lens.click()
+
     def suggestion(self, label):
         self.page.keyboard.press("Control+Space")
         found = self.page.locator(".suggest-widget .label-name").get_by_text(label, exact=True)

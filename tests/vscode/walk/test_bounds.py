@@ -37,7 +37,7 @@ def test_a_job_file_is_sent_only_when_the_user_asks_and_its_folder_never(editor,
     editor.write("run: echo never-sent, nor this")
     editor.lens("Check with Corral")
     editor.open("asked.corral.yaml")
-    editor.lens("Check with Corral").click()
+    editor.press_lens("Check with Corral")
     editor.lens("Would start now")
     assert (tap.has_seen(b"sent-on-request"), tap.has_seen(b"never-sent")) == (True, False)
     editor.lens("Submit").click()
