@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import subprocess
 from types import SimpleNamespace
 
@@ -16,6 +18,7 @@ from corral.model.events import TaskEnded
 from corral.model.gpus import Card
 from corral.model.job import Cause, Exit, JobId, TaskKey
 from corral.model.resources import Resources
+from tests.harness import alive, until
 
 
 def test_an_exit_that_waits_for_a_check_is_overtaken_by_other_jobs_but_not_by_its_peers():
@@ -87,7 +90,9 @@ def test_a_fork_that_keeps_a_dead_programs_memory_is_a_stray(opener, monkeypatch
     assert strays_with(monkeypatch, 40 * GIB, [{}, elsewhere], held=(1,)) == []
 
     heir = opener("nvidia7", "nvidia-uvm")
-    for own in ({}, {DEAD: 40 * GIB}):  # whether or not the driver still lists the dead one
+    os.kill(zombie := opener(), signal.SIGKILL)
+    until(lambda: not alive(zombie))
+    for own in ({}, {DEAD: 40 * GIB}, {zombie: 40 * GIB}):  # whether or not the driver still lists the dead one
         assert strays_with(monkeypatch, 40 * GIB, [own, elsewhere], held=(1,)) == [(0, heir, 40 * GIB, True)]
     assert strays_with(monkeypatch, GIB // 2, [{}, elsewhere], held=(1,)) == []
     assert strays_with(monkeypatch, 40 * GIB, [{}, elsewhere], held=(0, 1)) == []

@@ -20,7 +20,7 @@ from corral.model.errors import Refusal, quoted
 from corral.model.quantities import counted
 from corral.wire.home import Home, is_machine_wide, system_folder, system_home
 
-_ROOTS_ALONE = "That is for root's jobs. Each account has its own engine, which corral doctor checks when it runs it."
+_ROOTS_ALONE = "That is for root's jobs. Other accounts can run corral doctor to check their own engine."
 
 
 def checks(home: Home) -> Iterator[Check]:

@@ -10,7 +10,7 @@ import pynvml
 
 from corral.backends.local.devices import Devices
 from corral.backends.local.gpu_driver import Device, Driver
-from corral.backends.local.heirs import heirs, unclaimed
+from corral.backends.local.heirs import heirs, lives, unclaimed
 from corral.backends.local.machine import LocalNode
 from corral.backends.local.metering import Whereabouts
 from corral.backends.local.strays import Tenant, stray
@@ -158,7 +158,7 @@ class GpuProbe:
             return listed
         keeping = among(dict.fromkeys(heirs(device, devices.values()), rest))
         keeping = [replace(one, is_heir=True) for one in keeping if one.command and (one.outlives_job or not one.job)]
-        return [one for one in listed if one.command or not keeping] + keeping
+        return [one for one in listed if not keeping or lives(one.pid)] + keeping
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._checks.add(task := asyncio.create_task(work))
