@@ -218,6 +218,25 @@ def test_a_manifest_s_claim_is_a_real_one_under_its_own_name(site, name):
     until(lambda: not real(site, name))
 
 
+def test_a_porter_that_the_scheduler_has_left_waiting_for_a_bound_claim_is_replaced(site, name, control_plane):
+    def porters():
+        return {one["metadata"]["name"] for one in porters_of(site, site.client.volume(name).claim)}
+
+    why = "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims."
+    waits = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": why}]}
+    site.out("volume", "create", name)
+    control_plane.kill("kube-scheduler")
+    try:
+        put = site.spawn("volume", "put", site.write("set", "a"), f"{name}:")
+        (first,) = until(porters)
+        site.kubectl("patch", "pod", first, "--subresource=status", "--patch", json.dumps({"status": waits}))
+        until(lambda: porters() - {first})
+    finally:
+        control_plane.start_scheduler()
+    assert put.wait(60) == 0
+    assert (site.client.read_file(f"{name}:set"), first in porters()) == (b"a", False)
+
+
 def test_a_claim_that_does_not_bind_says_why(site, name):
     site.out("apply", "-f", manifest(site, claim(name, storageClassName="missing")))
     assert '"missing" not found' in site.refused("volume", "ls", f"normal.{name}:")

@@ -29,6 +29,7 @@ PATIENCE = 8.0  # seconds for one call that a user waits for
 GLANCE, START = 5.0, 35.0  # until a look at whether its claim can bind at all, and until the user hears why it waits
 UNCLAIMED = 300.0  # for which one that was slow to start stays, for the next try
 _NEVER_BINDS = ("ProvisioningFailed", "FailedBinding", "VolumeMismatch")
+_UNBOUND = "unbound immediate PersistentVolumeClaims"
 
 
 @dataclass(slots=True)
@@ -38,6 +39,10 @@ class _Porter:
     beside: bool = False  # it was sent to the node where another pod has the claim
     timer: asyncio.TimerHandle | None = None
     channel: Channel | None = None
+
+
+def _new_name() -> str:
+    return f"corral-porter-{os.urandom(6).hex()}"
 
 
 class Porters:
@@ -82,8 +87,7 @@ class Porters:
             porter.timer.cancel()
         if porter.channel:
             porter.channel.close()
-        self._leaving.add(task := asyncio.create_task(self._delete(porter.name)))
-        task.add_done_callback(self._leaving.discard)
+        self._delete_soon(porter.name)
 
     async def run_python(self, claim: ClaimState, program: str) -> Channel:
         """Raises a `Refusal`, `Rejected` or `Unreachable`."""
@@ -92,12 +96,12 @@ class Porters:
         elif porter:
             self.dismiss(porter)
         is_new = claim.name not in self._porters
-        porter = self._porters.setdefault(claim.name, _Porter(f"corral-porter-{os.urandom(6).hex()}", claim.name))
+        porter = self._porters.setdefault(claim.name, _Porter(_new_name(), claim.name))
         porter.timer = None
         try:
             if is_new:
                 await self._make(porter, claim)
-            if (why := await self._wait(porter)) is None:
+            if (why := await self._wait(porter, claim)) is None:
                 command = holding(porter.name, program)
                 async with asyncio.timeout(PATIENCE):
                     porter.channel = await channels.execute(self._connection, porter.name, CONTAINER, command)
@@ -147,37 +151,54 @@ class Porters:
                 return None
             query["continue"] = following
 
-    async def _wait(self, porter: _Porter) -> str | None:
-        """None once it runs, or why it does not yet. Raises a `Refusal` if it never will."""
+    async def _wait(self, porter: _Porter, claim: ClaimState) -> str | None:
+        """None once it runs, or why it does not yet. Raises a `Refusal` if it never will.
+
+        kube-scheduler can miss that a claim has bound, and then leaves its pod for minutes. A new pod is seen at once.
+        """
+        for seconds in (GLANCE, START - GLANCE):
+            if (why := await self._watch(porter, seconds)) is None:
+                return None
+            if await self._is_bound(claim.name) and _UNBOUND in why and self._porters.get(claim.name) is porter:
+                self._delete_soon(porter.name)
+                porter.name = _new_name()
+                await self._make(porter, claim)
+        events = await events_of(self._connection, "Pod", porter.name)
+        latest = events[-1][1] if events and events[-1][0] != "Scheduled" else None
+        return (latest or why or "").rstrip(".")
+
+    async def _watch(self, porter: _Porter, seconds: float) -> str | None:
         news, path = asyncio.Event(), self._connection.path(PODS)
         selectors = {"fieldSelector": f"metadata.name={porter.name}"}
         mirror = Mirror(self._connection, path, lambda *_: news.set(), selectors, listed=lambda _: news.set())
         watching, why = asyncio.create_task(mirror.run()), None
         try:
-            for seconds in (GLANCE, START - GLANCE):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        while await news.wait():
-                            news.clear()
-                            pod = next(iter(mirror.objects.values()), None)
-                            if (why := hindrance(pod, porter.claim)) is None:
-                                return None
-                await self._check_binding(porter.claim)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while await news.wait():
+                        news.clear()
+                        if (why := hindrance(next(iter(mirror.objects.values()), None), porter.claim)) is None:
+                            return None
         finally:
             watching.cancel()
-        events = await events_of(self._connection, "Pod", porter.name)
-        latest = events[-1][1] if events and events[-1][0] != "Scheduled" else None
-        return (latest or why or str(mirror.denied or "Kubernetes tells nothing of it")).rstrip(".")
+        return why or str(mirror.denied or "Kubernetes tells nothing of it")
 
-    async def _check_binding(self, claim: str) -> None:
+    async def _is_bound(self, claim: str) -> bool:
+        """Raises a `Refusal` if it never will be."""
         found = await self._connection.call("GET", self._connection.path(CLAIMS, claim), patience=PATIENCE)
-        if found.get("status", {}).get("phase") != "Bound":
-            for reason, message in reversed(await events_of(self._connection, "PersistentVolumeClaim", claim)):
-                if reason in _NEVER_BINDS:
-                    raise Refusal(
-                        f"The claim {claim} does not bind: {message.rstrip('.')}. "
-                        "An admin can check its class and access mode, which `kubernetes` in corral.yaml can set."
-                    )
+        if found.get("status", {}).get("phase") == "Bound":
+            return True
+        for reason, message in reversed(await events_of(self._connection, "PersistentVolumeClaim", claim)):
+            if reason in _NEVER_BINDS:
+                raise Refusal(
+                    f"The claim {claim} does not bind: {message.rstrip('.')}. "
+                    "An admin can check its class and access mode, which `kubernetes` in corral.yaml can set."
+                )
+        return False
+
+    def _delete_soon(self, name: str) -> None:
+        self._leaving.add(task := asyncio.create_task(self._delete(name)))
+        task.add_done_callback(self._leaving.discard)
 
     async def _delete(self, name: str) -> None:
         try:
