@@ -57,9 +57,9 @@ def require_backend(home: Home, settings: Settings, supervised: bool) -> None:
 
 
 def server_pid(home: Home) -> int | None:
-    with suppress(OSError, IndexError, ValueError):
+    with suppress(IndexError, ValueError):
         if home.answers():
-            return int(Path(home.server_lock).read_text().split()[0])
+            return int(home.lock_words()[0])
     return None
 
 

@@ -29,20 +29,24 @@ def check_cluster(settings: KubernetesSection, folder: str) -> list[Check]:
     except Refusal as refusal:
         return [Check("kubeconfig", "failed", str(refusal))]
     logging.getLogger(connections.__name__).disabled = True  # a finding says the same
-    return [*_jobs_elsewhere(settings, folder), *asyncio.run(_Checkup(connection, settings).run())]
+    return [*_jobs_elsewhere(connection, settings, folder), *asyncio.run(_Checkup(connection, settings).run())]
 
 
 def require_same_place(settings: KubernetesSection, folder: str) -> None:
     """Raises `Refusal` if jobs run in another cluster, namespace or mode, or if the kubeconfig cannot work."""
-    connection, notes = Connection(settings, folder), Notes(Path(folder, FOLDER))
+    _check_place(Connection(settings, folder), settings, folder)
+
+
+def _check_place(connection: Connection, settings: KubernetesSection, folder: str) -> None:
+    notes = Notes(Path(folder, FOLDER))
     with suppress(OSError):  # the home of another account
         if notes.any():
             notes.check_place(place_of(connection.server, connection.namespace, settings.mode))
 
 
-def _jobs_elsewhere(settings: KubernetesSection, folder: str) -> list[Check]:
+def _jobs_elsewhere(connection: Connection, settings: KubernetesSection, folder: str) -> list[Check]:
     try:
-        require_same_place(settings, folder)
+        _check_place(connection, settings, folder)
     except Refusal as refusal:
         return [Check("jobs", "failed", f"No server starts with these settings. {refusal}")]
     return []

@@ -10,9 +10,10 @@ import pynvml
 
 from corral.backends.local.devices import Devices
 from corral.backends.local.gpu_driver import Device, Driver
-from corral.backends.local.heirs import heirs, lives, unclaimed
+from corral.backends.local.heirs import heirs, unclaimed
 from corral.backends.local.machine import LocalNode
 from corral.backends.local.metering import Whereabouts
+from corral.backends.local.orphans import runs
 from corral.backends.local.strays import Tenant, stray
 from corral.backends.protocol import Survey
 from corral.config.alerts import AlertSettings
@@ -158,7 +159,7 @@ class GpuProbe:
             return listed
         keeping = among(dict.fromkeys(heirs(device, devices.values()), rest))
         keeping = [replace(one, is_heir=True) for one in keeping if one.command and (one.outlives_job or not one.job)]
-        return [one for one in listed if not keeping or lives(one.pid)] + keeping
+        return [one for one in listed if not keeping or runs(one.pid, if_hidden=True)] + keeping
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._checks.add(task := asyncio.create_task(work))

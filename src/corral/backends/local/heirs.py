@@ -11,6 +11,7 @@ from contextlib import suppress
 import psutil
 
 from corral.backends.local.gpu_driver import Device
+from corral.backends.local.orphans import runs
 
 DEVICES = "/dev"
 LEAST = 2**30  # a desktop has some memory too that is no process's
@@ -18,7 +19,7 @@ LEAST = 2**30  # a desktop has some memory too that is no process's
 
 def unclaimed(device: Device) -> int:
     """0 if it is too little to tell."""
-    claims = [memory for pid, memory in (device.drawing | device.processes).items() if lives(pid)]
+    claims = [memory for pid, memory in (device.drawing | device.processes).items() if runs(pid, if_hidden=True)]
     rest = 0 if None in claims else device.used - sum(filter(None, claims))
     return rest if rest >= LEAST else 0
 
@@ -32,13 +33,6 @@ def heirs(device: Device, devices: Iterable[Device]) -> list[int]:
     listed = {pid for one in devices for pid in one.processes}
     others = (pid for pid in psutil.pids() if pid != os.getpid())
     return [pid for pid in others if files <= _open_files(pid) and not _descends(pid, listed)]
-
-
-def lives(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)
 
 
 def _open_files(pid: int) -> set[str]:

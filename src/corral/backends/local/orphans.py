@@ -25,7 +25,7 @@ def kill_orphans(claim: str, supervisor_pid: int | None, started_at: float | Non
 def _find(claim: str, session: int | None, started_at: float | None, uid: int | None) -> set[psutil.Process]:
     # A pid is not reused while its session has members. If it runs again, or the machine has restarted, the
     # session of that number is somebody else's.
-    if session and ((started_at or 0) < psutil.boot_time() or _runs(session)):
+    if session and ((started_at or 0) < psutil.boot_time() or runs(session)):
         session = None
     found = set()
     for process in psutil.process_iter():
@@ -34,11 +34,13 @@ def _find(claim: str, session: int | None, started_at: float | None, uid: int | 
                 continue
             if os.getsid(process.pid) == session or process.environ().get(MARK) == claim:
                 found |= {process, *process.children(recursive=True)}
-    return {process for process in found if _runs(process.pid)}
+    return {process for process in found if runs(process.pid)}
 
 
-def _runs(pid: int) -> bool:
+def runs(pid: int, if_hidden: bool = False) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return if_hidden
     except psutil.Error:
         return False
