@@ -32,6 +32,7 @@ SETTINGS = {
     "workbench.colorTheme": "Default Dark Modern",
     "editor.minimap.enabled": False,
     "editor.scrollBeyondLastLine": False,
+    "editor.pasteAs.enabled": False,  # or a paste waits for the extension host, and a key typed meanwhile cancels it
     "files.autoSave": "off",
     "remote.autoForwardPorts": False,
     "security.workspace.trust.startupPrompt": "never",
