@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from corral.app import traces
 from corral.app.folders import data_folders
 from corral.backends.kubernetes.names import Names
 from corral.backends.local import claims
@@ -20,9 +21,8 @@ class Aftermath:
         self._runs, self._grace = runs, settings.stop_grace
         self._tasks, self._logs = Path(home.tasks), Path(data_folders(home, settings)["logs"], installation[:8])
         live = [task.key for tasks in runs.values() for task in tasks if task.exit is None]
-        self._claims = claims.made(self._tasks) - {claims.claim_of(installation, key) for key in live}
-        pods = {note.stem for note in Path(home.path).glob("pods/*.note")}
-        self._pods = pods - set(map(Names(installation).of_task, live))
+        self._claims = traces.claims_in(home) - {claims.claim_of(installation, key) for key in live}
+        self._pods = traces.pods_in(home) - set(map(Names(installation).of_task, live))
 
     def strays(self) -> list[int]:
         """The jobs with running tasks that the database does not know."""

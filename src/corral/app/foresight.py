@@ -4,20 +4,21 @@ import errno
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 
+from corral.app import traces
 from corral.app.tls import context_for
 from corral.backends.local import delegation
 from corral.config import Settings
 from corral.model.errors import Refusal
+from corral.wire.addresses import cannot_listen, family_of
 from corral.wire.home import Home
 
 
 def require_same_backend(home: Home, settings: Settings) -> None:
-    left, traces = ("local", "tasks/*.sock") if settings.kubernetes else ("kubernetes", "pods/*.note")
-    if any(Path(home.path).glob(traces)):  # they would be taken for lost, and run a second time
+    left, tasks = ("local", traces.claims_in) if settings.kubernetes else ("kubernetes", traces.pods_in)
+    if tasks(home):  # they would be taken for lost, and run a second time
         raise Refusal(f"{home.settings}: jobs are still under way with backend: {left}. Go back to it until they end.")
 
 
@@ -39,8 +40,8 @@ def require_start(home: Home, settings: Settings) -> None:
         context_for(settings.tls)
     if not settings.failover:  # with which each server may have its own address
         for key, address in (("listen", settings.listen), ("ssh_listen", settings.ssh_listen)):
-            if address and (why := _cannot_bind(home, *address)):
-                raise Refusal(f"{home.settings}: {key}: cannot listen on port {address[1]} of {address[0]}: {why}.")
+            if address and (error := _cannot_bind(home, *address)):
+                raise Refusal(f"{home.settings}: {key}: {cannot_listen(*address, error)}")
 
 
 def require_backend(home: Home, settings: Settings, supervised: bool) -> None:
@@ -63,15 +64,15 @@ def server_pid(home: Home) -> int | None:
     return None
 
 
-def _cannot_bind(home: Home, host: str, port: int) -> str | None:
+def _cannot_bind(home: Home, host: str, port: int) -> OSError | None:
     """A port that the present server has will be free."""
     try:
-        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:  # it never listens
+        with socket.socket(family_of(host)) as probe:  # it never listens
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind((host, port))
     except OSError as error:
         if error.errno != errno.EADDRINUSE or not _may_be_own(home, port):
-            return str(error.strerror)
+            return error
     return None
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, inspect
 
+from corral.app.traces import claims_in, pods_in
 from corral.config import Settings
 from corral.model.errors import Refusal, StorageFailure
 from corral.store import dumps, migrating
@@ -152,4 +153,4 @@ def examine(home: Home, settings: Settings) -> Standing | None:
 
 
 def _has_tasks(home: Home) -> bool:
-    return any(Path(home.tasks).glob("*.sock")) or any(Path(home.path).glob("pods/*.note"))
+    return bool(claims_in(home) or pods_in(home))

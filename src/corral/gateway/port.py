@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import socket
 
 from corral.gateway.door import SshDoor
 from corral.model.errors import Refusal
 from corral.service.services import Services
 from corral.service.ssh_keys import Entrance
+from corral.wire.addresses import cannot_listen, listening_on
 
 log = logging.getLogger(__name__)
 _accepting: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
@@ -20,10 +20,9 @@ async def serve_ssh(door: SshDoor, services: Services, address: tuple[str, int])
     from corral.gateway.reception import Reception  # asyncssh is loaded by now
 
     try:
-        listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = listening_on(host, port)
     except OSError as error:
-        why = str(error.strerror).partition(" (while")[0]
-        raise Refusal(f"ssh_listen: cannot listen on port {port} of {host}: {why}. Port 0 takes a free one.") from None
+        raise Refusal(f"ssh_listen: {cannot_listen(host, port, error)}") from None
     listener.setblocking(False)
     services.ssh_keys.listening = at = Entrance(host, listener.getsockname()[1], server.public_key)
     _accepting.add(task := asyncio.create_task(Reception(server, services).accept(listener)))
