@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from corral.backends.local import heirs
+from corral.backends.local import gpu_probe, heirs
 from corral.backends.local.devices import Devices
 from corral.backends.local.gpu_probe import GpuProbe
 from corral.backends.local.machine import LocalNode
@@ -36,6 +36,38 @@ def test_an_exit_that_waits_for_a_check_is_overtaken_by_other_jobs_but_not_by_it
         return [(await heard.get()).key.role for _ in tasks]
 
     assert asyncio.run(order()) == ["other", "worker", "chief"]
+
+
+def test_a_gpu_whose_check_is_late_goes_to_no_job_until_it_is_done(monkeypatch):
+    monkeypatch.setattr(gpu_probe, "LONGEST_WAIT", 0.01)
+    nodes = [LocalNode(Node("a", Resources(2, 4000)), (0, 1), (Card(0, "GPU-0"), Card(1, "GPU-1")), {0: 0, 1: 1})]
+    devices, key = Devices(nodes), TaskKey(JobId(1), 1, "main", 0)
+
+    async def stages():
+        probe, heard, answers = GpuProbe(nodes, devices, AlertSettings(), "/"), asyncio.Queue(), asyncio.Event()
+        changed = asyncio.Event()
+        probe.changed = changed.set
+
+        async def answered():
+            changed.clear()
+            answers.set()
+            answers.clear()
+            await changed.wait()
+
+        probe.follow(answers.wait)
+        await probe.open()
+        assert devices.withheld == {0: "is being checked", 1: "is being checked"}
+        await answered()
+        assert devices.withheld == {}
+        report = probe.admit(key, Tenant(key.job, "main", (1,)), lambda: None, heard.put_nowait)
+        report(TaskEnded(key, Exit(0, Cause.EXITED, 0)))
+        await heard.get()
+        probe.withhold({0: "is drained"})
+        assert devices.withheld == {0: "is drained", 1: "is being checked"}
+        await answered()
+        assert devices.withheld == {0: "is drained"}
+
+    asyncio.run(asyncio.wait_for(stages(), 60))
 
 
 GIB, DEAD = 2**30, 2**22 + 1

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +45,8 @@ class GpuProbe:
         self._reading: asyncio.Future[tuple[dict[str, Device], Survey]] | None = None
         self._tenants: dict[TaskKey, tuple[Tenant, Callable[[], Whereabouts | None]]] = {}
         self._leaving: dict[int, float] = {}  # until when each GPU may still show an ended task's processes
+        self._reasons: Mapping[int, str] = {}  # the follower's, for withholding GPUs
+        self._overdue: dict[asyncio.Task[None], Collection[int]] = {}  # checks, with the GPUs that wait for them
         self._held_up: dict[JobId, asyncio.Task[None]] = {}  # the last of each job's exits that wait
 
     def names(self, gpus: tuple[int, ...]) -> list[str]:
@@ -59,6 +61,8 @@ class GpuProbe:
         return tuple(self._indices.get(gpu, gpu) for gpu in gpus)
 
     def withhold(self, reasons: Mapping[int, str]) -> None:
+        self._reasons = reasons
+        reasons = {gpu: "is being checked" for gpus in self._overdue.values() for gpu in gpus} | dict(reasons)
         if reasons != self._devices.withheld:
             self._devices.withheld = reasons
             self.changed()
@@ -69,12 +73,21 @@ class GpuProbe:
     async def open(self) -> None:
         """One check serves all the tasks that ended while no server ran."""
         self._check = self._follower
-        await self._checked()
+        await self._checked(self._uuids)
 
-    async def _checked(self) -> None:
-        """A driver that hangs holds nothing up for long."""
+    async def _checked(self, gpus: Collection[int]) -> None:
+        """A slow driver holds up nothing for long but these GPUs, which go to no job until it has answered."""
+
+        def release(check: asyncio.Task[None]) -> None:
+            del self._overdue[check]
+            self.withhold(self._reasons)
+
         if self._check:
-            await asyncio.wait([self._keep(self._check())], timeout=LONGEST_WAIT)
+            await asyncio.wait([check := self._keep(self._check())], timeout=LONGEST_WAIT)
+            if not check.done():
+                self._overdue[check] = gpus
+                self.withhold(self._reasons)
+                check.add_done_callback(release)
 
     def admit(self, key: TaskKey, tenant: Tenant, where: Callable[[], Whereabouts | None], report: Report) -> Report:
         """The task's end is reported after a check, or the next job would get a GPU that it has left broken or held.
@@ -89,7 +102,7 @@ class GpuProbe:
 
         async def in_turn(event: TaskEvent, frees_gpus: bool, earlier: asyncio.Task[None] | None) -> None:
             if frees_gpus:
-                await self._checked()
+                await self._checked(tenant.gpus)
             if earlier:
                 await asyncio.wait([earlier])
             if self._held_up.get(key.job) is asyncio.current_task():
