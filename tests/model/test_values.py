@@ -6,7 +6,7 @@ import pytest
 
 from corral.model.job import Job, JobId
 from corral.model.spec import JobSpec, Role
-from corral.model.values import replace
+from corral.model.values import recast, replace
 
 SPEC = JobSpec((Role(command=("true",)),), name="first", secrets={"a": "b"})
 
@@ -46,3 +46,13 @@ def test_a_class_that_does_more_than_fill_its_slots_is_made_in_its_own_way():
         replace(Checked(1), size=0)
     (used := Fresh(1)).seen.append(1)
     assert replace(used, size=2).seen == []
+
+
+def test_a_value_that_is_recast_keeps_its_fields_and_is_frozen():
+    class Marked(Job):
+        __slots__ = ()
+
+    copy = recast(job := Job(JobId(1), SPEC, "ada", 1.0), Marked)
+    assert (type(job), type(copy), dataclasses.astuple(copy)) == (Job, Marked, dataclasses.astuple(job))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        copy.user = "bob"

@@ -1,5 +1,6 @@
 """Random histories through the real ledger, scheduler and store, with failed commits and restarts among them."""
 
+import asyncio
 import os
 import random
 from collections import Counter
@@ -17,16 +18,17 @@ from corral.model.errors import Conflict
 from corral.model.events import Launch, Order, Resume, Stop, Suspend, TaskEnded, TaskKept, TaskStarted, Tell
 from corral.model.findings import Blame, Finding
 from corral.model.indices import parse_array
-from corral.model.job import Cause, Exit, JobId
+from corral.model.job import Cause, Exit, JobId, State
 from corral.model.resources import Quota, Resources
 from corral.model.spec import JobSpec, Origin, Role
 from corral.scheduling.scheduler import Scheduler, Setup
 from corral.service import demands
+from corral.service.directory import Directory
 from corral.service.dispatch import Dispatch
 from corral.service.holdings import Holdings
 from corral.service.ledger import Ledger
 from corral.store.database import open_database
-from corral.store.reader import Reader
+from corral.store.reader import JobFilter, Reader
 from corral.store.writer import Receipt, Writer
 
 NODES = [
@@ -244,3 +246,36 @@ def test_starts_and_exits_read_nothing_from_the_store_which_may_be_away(tmp_path
         ledger.report(TaskEnded(key, Exit(2, Cause.EXITED, 0)))
         ledger.confirm()
     assert not ledger.jobs[JobId(dependent)].waiting_for
+
+
+@pytest.mark.parametrize("world", range(3), indirect=True)
+def test_a_listing_from_memory_is_what_the_store_has_even_with_a_commit_under_way(world):
+    for _ in range(30):
+        world.end_a_task()
+        world.round(submits=1)
+        for job_id in world.known[-3:]:
+            world.ledger.command(job_id, Stop(world.now))
+        for states in ((), (State.PENDING, State.HELD), (State.RUNNING, State.FAILED)):
+            stored = world.reader.listing(wanted := JobFilter(states, limit=8))
+            listed = asyncio.run(Directory(world.reader, world.ledger).listed(wanted))
+            assert listed == [job if job.state.final else world.reader.job(job.id) for job in stored]
+        world.ledger.undo()
+
+
+@pytest.mark.parametrize(("change", "states"), [(Stop, ()), (Stop, (State.PENDING,)), (Suspend, (State.PENDING,))])
+@pytest.mark.parametrize("world", [1], indirect=True)
+def test_a_page_stays_full_and_true_when_a_job_moves_on_after_the_query(world, change, states):
+    for _ in range(3):
+        world.ledger.add(JobSpec((Role(),), "job", "p"), "ada", (), Receipt(Origin("/")), 0)
+    world.commit()
+
+    class Overtaken(Reader):
+        def listing_besides(self, *question):
+            found = super().listing_besides(*question)
+            world.ledger.command(JobId(3), change(1))
+            world.commit()
+            return found
+
+    listed = asyncio.run(Directory(Overtaken(world.engine), world.ledger).listed(JobFilter(states, limit=2)))
+    wanted = [(2, "pending"), (1, "pending")] if states else [(3, "stopped"), (2, "pending")]
+    assert [(job.id.number, job.state) for job in listed] == wanted

@@ -116,6 +116,8 @@ def _summary(service: JobService, job: Job, reason: Reason | None) -> replies.Jo
 
 def _hosts(job: Job) -> dict[str, int | float]:
     """A listed job that has ended comes without tasks, so its CPUs are shared out over its nodes, the larger first."""
+    if not job.attempts:
+        return {}
     millicpus = Counter[str]()
     for task in job.tasks:
         millicpus[task.node] += job.spec.role(task.key.role).resources.millicpus
@@ -308,4 +310,4 @@ def timestamp(at: float) -> str: ...
 @overload
 def timestamp(at: None) -> None: ...
 def timestamp(at: float | None) -> str | None:
-    return None if at is None else datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return None if at is None else datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")[:-6] + "Z"

@@ -1,6 +1,7 @@
 """`corral ls`, `corral show` and `corral why`."""
 
 import argparse
+import gc
 import shlex
 import sys
 from functools import partial
@@ -19,6 +20,7 @@ _ACTIVE = ("starting", "running", "suspended", "debugging", "stopping")
 
 
 def _ls(args: argparse.Namespace) -> int:
+    gc.disable()  # a long list is many objects and no cycles
     client = connect()
     if args.job is not None and (whole := client.job(args.job)).array is None:
         raise Refused(f"Job {whole.ref} is not an array. To see it: corral show {shlex.quote(whole.ref)}")

@@ -1,6 +1,6 @@
 """Replies in words."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from corral.cli.terminal import brief
 from corral.model.quantities import MIB, counted, format_duration, round_duration, round_size
@@ -51,5 +51,5 @@ def elapsed(start: str | None, end: str | None = None) -> str:
     """From `start` to `end`, or until now."""
     if start is None:
         return ""
-    until = datetime.fromisoformat(end) if end else datetime.now().astimezone()
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
     return brief((until - datetime.fromisoformat(start)).total_seconds())

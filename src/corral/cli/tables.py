@@ -61,8 +61,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
         _print_rich(header, cells)
         return
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    for row in (header, *cells):
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *cells)))
 
 
 def print_facts(facts: Sequence[tuple[str, str]]) -> None:

@@ -65,7 +65,7 @@ class Quota(NamedTuple):
 
     @property
     def stated(self) -> dict[str, int]:
-        return {kind: amount for kind, amount in self._asdict().items() if amount is not None}
+        return {kind: amount for kind, amount in zip(self._fields, self, strict=True) if amount is not None}
 
     @property
     def ceiling(self) -> Resources:

@@ -3,9 +3,11 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-__all__ = ["replace"]
+__all__ = ["recast", "replace"]
+
+T = TypeVar("T")
 
 
 @cache
@@ -33,6 +35,16 @@ def _replace(value: Any, /, **changes: object) -> Any:
     copy = copier(value)
     for name, changed in changes.items():
         setattr(copy, name, changed)
+    copy.__class__ = kind
+    return copy
+
+
+def recast(value: object, kind: type[T]) -> T:
+    """A copy as `kind`, a subclass that adds no field."""
+    plain: type = kind
+    copier = _copier(plain)
+    assert copier, f"A {kind.__name__} is more than its slots"
+    copy: T = copier(value)
     copy.__class__ = kind
     return copy
 

@@ -9,7 +9,7 @@ from corral.model import arrays, kinds, workloads
 from corral.model.errors import NotFound, Refusal, did_you_mean, quoted
 from corral.model.job import Job, JobId
 from corral.service.ledger import Ledger
-from corral.store.reader import Reader
+from corral.store.reader import JobFilter, Reader
 
 RECENT = 24 * 3600  # how long a job that has ended stays in the usual listing
 MAX_MATCHES = 1000
@@ -33,6 +33,16 @@ class Directory:
             return await self.get(reference), None
         job_id, task = await asyncio.to_thread(self._resolve, reference, user)
         return await self.get(job_id), task
+
+    async def listed(self, wanted: JobFilter) -> list[Job]:
+        """Unfinished jobs come from memory, which is quicker and has their tasks."""
+        ledger = self._ledger
+        found = await asyncio.to_thread(self._reader.listing_besides, wanted, ledger.jobs)
+        latest = (ledger.committed(one) if isinstance(one, JobId) else one for one in found)
+        jobs = [job for job in latest if job and (not wanted.states or job.state in wanted.states)]
+        if len(jobs) < len(found):  # one has moved on since the query, and a short page would read as the last
+            jobs = await asyncio.to_thread(self._reader.listing, wanted)
+        return [ledger.committed(job.id) or job if job.attempt else job for job in jobs]
 
     def objects_named(self, name: str, queue: str | None, kind: str | None) -> list[Job]:
         """The jobs of this name that are neither deleted nor expired, the newest first. It blocks."""

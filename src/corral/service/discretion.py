@@ -1,17 +1,18 @@
 """A job as somebody sees it who is neither its owner nor an admin: that it exists, how it stands and what it holds."""
 
 import re
-from dataclasses import fields, replace
 from typing import TypeVar
 
 from corral.model import deadlines
 from corral.model.findings import Finding
 from corral.model.job import Cause, Exit, Job, Outcome, Task
 from corral.model.spec import JobSpec, Role
+from corral.model.values import recast, replace
 from corral.service.callers import Caller
 
 MaybeOutcome = TypeVar("MaybeOutcome", Outcome, Outcome | None)
 _PUBLIC_DETAILS = (Cause.PREEMPTED, Cause.DEPENDENCY, Cause.IDLE)
+_BLANK = Role()
 
 
 class Veiled(Job):
@@ -25,7 +26,7 @@ def shown_to(caller: Caller, job: Job) -> Job:
         return job
     array = job.array
     return replace(
-        Veiled(*(getattr(job, one.name) for one in fields(Job))),
+        recast(job, Veiled),
         spec=_spec(job.spec),
         outcome=_outcome(job.outcome),
         attempts=tuple(replace(attempt, outcome=_outcome(attempt.outcome)) for attempt in job.attempts),
@@ -59,20 +60,23 @@ def _program(command: str) -> str:
 
 def _role(role: Role) -> Role:
     """By what is kept, so that a new field is private until it is named here."""
-    kept = (
-        "name",
-        "replicas",
-        "gpus",
-        "millicpus",
-        "memory",
-        "memory_limit",
-        "shared_memory",
-        "disk",
-        "image",
-        "ports",
-        "renews",
+    return replace(
+        _BLANK,
+        name=role.name,
+        replicas=role.replicas,
+        gpus=role.gpus,
+        millicpus=role.millicpus,
+        memory=role.memory,
+        memory_limit=role.memory_limit,
+        shared_memory=role.shared_memory,
+        disk=role.disk,
+        image=role.image,
+        ports=role.ports,
+        renews=role.renews,
+        min_failed=role.min_failed,
+        min_succeeded=role.min_succeeded,
+        task_retries=role.task_retries,
     )
-    return Role(**{name: getattr(role, name) for name in (*kept, "min_failed", "min_succeeded", "task_retries")})
 
 
 def _task(task: Task) -> Task:

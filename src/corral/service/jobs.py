@@ -128,9 +128,7 @@ class JobService:
         number = None if array is None else (await self.directory.get(array, caller.name)).id.number
         since = time.time() - RECENT if since is None and array is None else since
         wanted = JobFilter(states, since or None, number, before, limit, user and parse_name(user))
-        found = await asyncio.to_thread(self.reader.listing, wanted)
-        # The stored rows come without tasks, which tell where a job runs, and why a part of it waits.
-        return [shown_to(caller, self.control.ledger.committed(job.id) or job if job.attempt else job) for job in found]
+        return [shown_to(caller, job) for job in await self.directory.listed(wanted)]
 
     async def get(self, caller: Caller, reference: str | JobId) -> Job:
         return shown_to(caller, await self.directory.get(reference, caller.name))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import Any
 
 from sqlalchemy import Engine, Row, Select, and_, bindparam, func, or_, select, tuple_, union_all
@@ -103,6 +103,15 @@ class Reader:
             if wanted.before is not None:
                 query = query.where(jobs.c.element < wanted.before)
             return list(map(_load, connection.execute(query.order_by(jobs.c.element.desc()).limit(wanted.limit))))
+
+    def listing_besides(self, wanted: JobFilter, known: Container[JobId]) -> list[Job | JobId]:
+        """Like `listing`, but a whole job that is `known` is only named."""
+        if wanted.elements_of is not None:
+            return list(self.listing(wanted))
+        with snapshot(self._engine) as connection:
+            ids = list(map(JobId, newest(connection, wanted)))
+            found = {job.id: job for job in loaded(connection, [one.number for one in ids if one not in known])}
+        return [found.get(one, one) for one in ids]
 
     def named(self, name: str, limit: int) -> list[int]:
         """The newest jobs with this name."""

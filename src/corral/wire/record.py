@@ -33,7 +33,8 @@ class Record:
         names, nested = layout
         values = dict(zip(names, map(data.get, names), strict=True))
         for name, kind in nested:
-            values[name] = _read(kind, values[name])
+            if values[name] is not None:
+                values[name] = _read(kind, values[name])
         return cls(**values)
 
     def to_json(self) -> dict[str, Any]:
