@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { INVALID = 2, INSUFFICIENT_SIZE = 7, NOT_LOADED = 9, TIMEOUT = 10, LOST = 15 };
 
@@ -42,6 +43,7 @@ int nvmlShutdown(void) { return count_users(-1); }
 
 int nvmlDeviceGetCount_v2(unsigned *count) {
     struct gpu gpu;
+    for (FILE *file; (file = in("stuck", "r")); usleep(20000)) fclose(file);
     for (*count = 0; find(*count, 0, &gpu) != INVALID;) ++*count;
     return 0;
 }

@@ -93,6 +93,20 @@ def test_a_broken_gpu_is_out_of_service_until_an_admin_puts_it_back(make_site, h
     until(lambda: not driver.is_open())
 
 
+def test_a_driver_that_is_stuck_lets_a_job_end_and_keeps_its_gpu_from_the_next(make_site, hook):  # noqa: F811
+    site, driver = begin(make_site, "{every: 1h}", hook)
+    first, second = site.submit(gate("go"), "--gpus", "4"), site.submit(SHOW, "--gpus", "1")
+    site.reaches(first, "running")
+    (stuck := driver.folder / "stuck").touch()
+    driver.set(0, ecc=1)
+    site.write("go")
+    site.reaches(first, "succeeded")
+    assert "GPU 0 of node a is being checked" in site.client.job(second).reason.message
+    stuck.unlink()
+    assert site.client.wait(second, 60).state == "succeeded"
+    assert site.out("logs", second) == "1\n"
+
+
 def test_a_gpu_that_a_process_holds_is_not_handed_out_until_that_ends(make_site, hook):  # noqa: F811
     site, driver = begin(make_site, "{every: 1s, ignore_processes: [ollama*]}", hook)
 
