@@ -109,6 +109,7 @@ def test_the_section_kubernetes_counts_only_under_that_backend():
     cluster, usual = read(f"backend: kubernetes\n{section}").kubernetes, read("backend: kubernetes").kubernetes
     assert (cluster.kubeconfig, cluster.context, cluster.namespace, cluster.is_tenant) == ("~/nrp", "n", "lab", True)
     assert (cluster.max_idle, cluster.volume_size) == (3600, 2**40)
+    assert read("backend: kubernetes\nkubernetes: {gpu_use_every: None}").kubernetes.gpu_use_every is None
     assert (usual.kubeconfig, usual.is_tenant, usual.start_timeout, read(section).kubernetes) == (
         None,
         False,

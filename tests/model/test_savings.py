@@ -61,6 +61,8 @@ def test_each_suggestion_gives_its_evidence_and_leaves_a_margin():
         (used(gpu_memory=100 * GIB), {}, without("gpus")),  # a model that is spread over them
         (used(gpus=0, gpu_memory=0), {}, SMALLER | {"gpus": "0"}),
         (used(gpus=0, gpu_memory=GIB), {}, SMALLER),
+        (replace(used(gpus=0, gpu_memory=0), samples=9), {}, without("gpus")),  # it may have worked between them
+        (replace(used(), samples=10), {}, SMALLER),
         (used(gpus=None), {}, without("gpus")),
         (used(gpu_memory=None), {}, without("gpus")),
         (None, {}, {"time": "2h"}),
@@ -104,5 +106,5 @@ def test_a_tally_counts_only_the_time_in_which_its_gauge_was_measured():
         Sample.of(10, 20, Use(3, 5)),
         Sample.of(50, 80, Use(1, 5, (50, 0))),
     ]
-    assert used_in(samples) == Used(Tally(50, 1.4, 3), Tally(50, 5, 5), Tally(40, 0.75, 1.5), None)
+    assert used_in(samples) == Used(Tally(50, 1.4, 3), Tally(50, 5, 5), Tally(40, 0.75, 1.5), None, samples=3)
     assert used_in([]) is None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from corral.documents import Flag, Section, Text, scalar, whole
+from corral.documents import Flag, Section, Text, or_none, scalar, whole
 from corral.model.gpus import CRITICAL_XIDS
 from corral.model.quantities import parse_span
 
@@ -22,9 +22,7 @@ class AlertSection(Section):
     watch_gpus: Flag = True
     xids: list[Annotated[int, whole(1, 999)]] | None = None
     ignore_processes: list[Text] | None = None
-    idle_after: Annotated[float | None, scalar(lambda text: None if text.lower() == "none" else parse_span(text))] = (
-        1800.0
-    )
+    idle_after: Annotated[float | None, or_none(parse_span)] = 1800.0
 
     def settings(self) -> AlertSettings:
         xids = tuple(CRITICAL_XIDS if self.xids is None else self.xids)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated
 
-from corral.documents import Section, Text, scalar
+from corral.documents import Section, Text, or_none, scalar
 from corral.model.errors import Refusal, did_you_mean, quoted
 from corral.model.images import parse_image
 from corral.model.quantities import parse_size, parse_span
@@ -56,6 +56,7 @@ class KubernetesSection(Section):
     mode: Annotated[str, scalar(_parse_mode)] = OWNER
     start_timeout: Annotated[float, scalar(parse_span)] = 600.0  # for the rest of a gang, once a part is up
     max_idle: Annotated[float, scalar(parse_span)] = 6 * 3600.0  # the longest debug hold of a tenant
+    gpu_use_every: Annotated[float | None, or_none(parse_span)] = 30.0  # for each pod that has GPUs
     runtime_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a RuntimeClass"))] = None
     storage_class: Annotated[str | None, scalar(_matching(rf"{_LABEL}(\.{_LABEL})*", "a StorageClass"))] = None
     volume_size: Annotated[int, scalar(_parse_volume_size)] = 100 * 2**30

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, GetPydanticSchema
@@ -22,7 +22,7 @@ from corral.config.sharing import (
     parse_port_url,
     parse_url,
 )
-from corral.documents import Flag, Section, Text, parse_whole, scalar, text_or_list, whole
+from corral.documents import Flag, Section, Text, or_none, parse_whole, scalar, text_or_list, whole
 from corral.model.affinity import Taint, parse_taint
 from corral.model.belongings import EMAIL
 from corral.model.cluster import Policy
@@ -177,12 +177,7 @@ class QuotaSection(Section):
     memory: Annotated[int | None, scalar(parse_size)] = None
 
 
-def _or_none(parse: Callable[[str], object]) -> GetPydanticSchema:
-    """`none` takes away a limit that a preset or the file has set."""
-    return scalar(lambda text: None if text.lower() == "none" else parse(text))
-
-
-Count = Annotated[int | None, _or_none(lambda text: parse_whole(text, 1, 10**9))]
+Count = Annotated[int | None, or_none(lambda text: parse_whole(text, 1, 10**9))]
 
 
 def _parse_members(value: str | list[str]) -> tuple[str, ...] | None:
@@ -201,14 +196,14 @@ class QueueSection(Section):
     max: QuotaSection = Field(default_factory=QuotaSection)
     eligible_per_user: Count = None
     queued_per_user: Count = None
-    gpus_per_user: Annotated[int | None, _or_none(lambda text: parse_whole(text, 0, 10**7))] = None
-    default_time: Annotated[float | None, _or_none(parse_time_limit)] = None
-    max_time: Annotated[float | None, _or_none(parse_time_limit)] = None
-    debug_hold: Annotated[float | None, _or_none(_parse_hold)] = None
-    max_disk: Annotated[int | None, _or_none(parse_disk)] = None
+    gpus_per_user: Annotated[int | None, or_none(lambda text: parse_whole(text, 0, 10**7))] = None
+    default_time: Annotated[float | None, or_none(parse_time_limit)] = None
+    max_time: Annotated[float | None, or_none(parse_time_limit)] = None
+    debug_hold: Annotated[float | None, or_none(_parse_hold)] = None
+    max_disk: Annotated[int | None, or_none(parse_disk)] = None
     members: Annotated[tuple[str, ...] | None, text_or_list(), AfterValidator(_parse_members)] = None
-    image: Annotated[str | None, _or_none(parse_image)] = None
-    stop_idle: Annotated[float | None, _or_none(parse_time_limit)] = None
+    image: Annotated[str | None, or_none(parse_image)] = None
+    stop_idle: Annotated[float | None, or_none(parse_time_limit)] = None
 
 
 class RuleSection(Section):

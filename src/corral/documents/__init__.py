@@ -25,6 +25,7 @@ __all__ = [
     "decode",
     "dump",
     "in_order",
+    "or_none",
     "parse",
     "parse_json",
     "parse_whole",
@@ -38,7 +39,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from corral.documents.sections import OtherKeys, Section, validate
-    from corral.documents.values import Flag, Text, parse_whole, scalar, text_or_list, whole
+    from corral.documents.values import Flag, Text, or_none, parse_whole, scalar, text_or_list, whole
 else:
 
     def __getattr__(name):

@@ -42,6 +42,11 @@ def scalar(parse: Callable[[str], object], **schema: Any) -> GetPydanticSchema:
     return _kind(read, schema or TEXT_SCHEMA)
 
 
+def or_none(parse: Callable[[str], object]) -> GetPydanticSchema:
+    """`none` turns it off, also where a default or a preset has set it."""
+    return scalar(lambda text: None if text.lower() == "none" else parse(text))
+
+
 def parse_whole(text: str, least: int, most: int) -> int:
     match = _WHOLE.fullmatch(text.strip())
     if not match:

@@ -14,6 +14,7 @@ GIB = 1024 * MIB
 FAR_LESS = 0.5  # a suggestion is at most this share of the request
 LEAST_RUN, LEAST_CUT_RUN = 30.0, 3600.0  # seconds: of a job that succeeded, and of one that was stopped or timed out
 LEAST_COVERED = 0.8  # the share of each task's run that must have been measured
+LEAST_SAMPLES = 10  # of GPUs. Unlike one of CPUs, each shows only a moment
 CPU_MARGIN, MEMORY_MARGIN, GPU_MEMORY_MARGIN, TIME_MARGIN = 1.2, 1.5, 1.1, 2.0
 LEAST_MEMORY_SAVED, LEAST_TIME_SAVED = GIB, 1800.0
 UNTOUCHED = 64 * MIB  # for each GPU. A program that only opens one takes more
@@ -60,7 +61,8 @@ def _of_role(job: Job, role: Role) -> Iterator[Saving]:
     who = f"Each task of {name}" if name else "Each task" if role.replicas > 1 else "It"
 
     busy, filled = _peak(tasks, (one.gpus for one in uses)), _peak(tasks, (one.gpu_memory for one in uses))
-    if asked.gpus and busy is not None and filled is not None and (room := min(one.gpu_capacity for one in uses)):
+    room = min(one.gpu_capacity if (one.samples or LEAST_SAMPLES) >= LEAST_SAMPLES else 0 for one in uses)
+    if asked.gpus and busy is not None and filled is not None and room:
         gpus = max(1, math.ceil(busy), math.ceil(filled * GPU_MEMORY_MARGIN / (room / asked.gpus)))
         if busy == 0 and filled < UNTOUCHED * asked.gpus:
             yield Saving("gpus", name, str(asked.gpus), "0", f"{who} never used its {counted(asked.gpus, 'GPU')}.")

@@ -25,13 +25,14 @@ class Used:
     gpus: Tally | None = None
     gpu_memory: Tally | None = None
     gpu_capacity: float = 0.0  # the memory of all its GPUs
+    samples: int | None = None  # None where they were not counted
 
 
 def used_in(samples: Sequence[Sample]) -> Used | None:
     if not samples:
         return None
     cpus, memory, gpus, gpu_memory = (tally(samples, gauge) for gauge in Gauge)
-    return Used(cpus, memory, gpus, gpu_memory, max(one.gpu_capacity for one in samples))
+    return Used(cpus, memory, gpus, gpu_memory, max(one.gpu_capacity for one in samples), len(samples))
 
 
 def tally(samples: Sequence[Sample], gauge: Gauge, since: float = -math.inf, until: float = math.inf) -> Tally | None:

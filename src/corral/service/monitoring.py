@@ -99,6 +99,7 @@ class MonitoringService:
         ledger, meters = self.cluster.control.ledger, self.meters
         states: Counter[tuple[str, ...]] = Counter({(state,): 0 for state in _TASK_STATES})
         counts: Counter[tuple[str, ...]] = Counter()
+        measured: Counter[str] = Counter()
         held, cpus, memory, busy, idle = (dict[tuple[str, ...], float]() for _ in range(5))
         for one in self.cluster.site.nodes:
             held[one.name,] = idle[one.name,] = 0
@@ -112,7 +113,9 @@ class MonitoringService:
                 _add(cpus, node, use.cpus)
                 _add(memory, node, use.memory)
                 for gpu, percent in zip(task.placement.gpus, use.gpus or (), strict=False):
-                    busy[task.node, str(gpu)] = percent / 100
+                    is_taken = (task.node, str(gpu)) in busy  # each pod counts its GPUs from 0
+                    busy[task.node, str(measured[task.node] if is_taken else gpu)] = percent / 100
+                    measured[task.node] += 1
         yield _gauge("tasks", "Tasks that hold resources.", "state", states)
         yield _gauge("node_tasks", "Its tasks from each queue that has any there.", "node queue", counts)
         yield _gauge("node_allocated_gpus", "GPUs that its tasks hold.", "node", held)

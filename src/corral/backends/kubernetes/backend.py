@@ -7,11 +7,13 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from corral.backends import open_files
 from corral.backends.kubernetes import badge
 from corral.backends.kubernetes.capacity.room import Room
+from corral.backends.kubernetes.gpu_metering import GpuMeter
 from corral.backends.kubernetes.inside import channels
 from corral.backends.kubernetes.link.connection import Connection, Json
 from corral.backends.kubernetes.metering import Meter
@@ -60,6 +62,7 @@ class KubernetesBackend:
         parts = (self._estate, self._sightings, self._room, self._notes)
         self._ground = Ground(self.connection, self.names, settings, *parts, log_path, self._report)
         self._meter = Meter(self.connection, self.names)
+        self._gpu_meter = GpuMeter(self.connection, settings.gpu_use_every)
         self._runs: dict[TaskKey, Run] = {}
         self._chores: list[asyncio.Task[None]] = []
         self._nodes_changed: Callable[[], None] = lambda: None
@@ -72,7 +75,7 @@ class KubernetesBackend:
 
     @property
     def unmeasured(self) -> Mapping[Gauge, str]:
-        return self._meter.unmeasured
+        return {**self._meter.unmeasured, **dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), self._gpu_meter.lack)}
 
     def lead(self, confirm: Callable[[], Awaitable[None]]) -> None:
         """For a server that has standbys, before `open`. `confirm` returns only if it still leads."""
@@ -99,10 +102,16 @@ class KubernetesBackend:
         return Pressure(0.0, None)
 
     async def measure(self, tasks: Sequence[Task]) -> Measurement:
-        found = ((task.key, self._sightings.tasks.get(self.names.of_task(task.key))) for task in tasks)
-        return await self._meter.measure(
-            {seen.pod["metadata"]["name"]: key for key, seen in found if seen and seen.pod}
+        sighted = ((task.key, self._sightings.tasks.get(self.names.of_task(task.key))) for task in tasks)
+        pods = {key: seen.pod for key, seen in sighted if seen and seen.pod}
+        found, of_gpus = await asyncio.gather(
+            self._meter.measure({pod["metadata"]["name"]: key for key, pod in pods.items()}),
+            self._gpu_meter.measure(pods),
         )
+        uses = dict(found.uses)
+        for key, use in of_gpus.items():
+            uses[key] = replace(use, cpus=uses[key].cpus, memory=uses[key].memory) if key in uses else use
+        return Measurement(uses, found.cost, min(found.fresh_for, self._gpu_meter.fresh_for))
 
     def cuda_folders(self) -> Mapping[str, str]:
         return {}
@@ -135,6 +144,7 @@ class KubernetesBackend:
         return unlaunched
 
     async def close(self) -> None:
+        self._gpu_meter.close()
         for run in self._runs.values():
             run.close()
         await asyncio.gather(self._estate.close(LAST_WORDS), self.claims.close())

@@ -16,7 +16,6 @@ from corral.model.use import Gauge, Use
 GROUP = "metrics.k8s.io"
 FRESH_FOR = 15.0  # metrics-server usually asks the kubelets this often
 ASK_AGAIN, PATIENCE = 60.0, 20.0
-_OF_GPUS = dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), "Kubernetes does not tell how much of its GPUs a pod uses.")
 _LACKS = {
     403: f"Corral's account may not list pods of {GROUP}. The cluster's admin can grant that.",
     404: f"The cluster has no {GROUP} API. Its admin can install metrics-server.",
@@ -26,7 +25,7 @@ _LACKS = {
 class Meter:
     def __init__(self, connection: Connection, names: Names) -> None:
         self._connection, self._query = connection, {"labelSelector": f"{names.selector},{TASK}"}
-        self.unmeasured: Mapping[Gauge, str] = _OF_GPUS
+        self.unmeasured: Mapping[Gauge, str] = {}
 
     async def measure(self, pods: Mapping[str, TaskKey]) -> Measurement:
         """One call for all the pods, which come by their names."""
@@ -39,9 +38,9 @@ class Meter:
         except (Rejected, Unreachable, TimeoutError) as error:
             lack = _LACKS.get(error.status) if isinstance(error, Rejected) else None
             why = lack or f"The cluster's {GROUP} API does not answer."
-            self.unmeasured = _OF_GPUS | dict.fromkeys((Gauge.CPUS, Gauge.MEMORY), why)
+            self.unmeasured = dict.fromkeys((Gauge.CPUS, Gauge.MEMORY), why)
             return Measurement({}, fresh_for=ASK_AGAIN if lack else FRESH_FOR)
-        self.unmeasured = _OF_GPUS
+        self.unmeasured = {}
         return await asyncio.to_thread(read_metrics, text, pods)
 
 

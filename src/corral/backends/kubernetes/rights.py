@@ -26,7 +26,7 @@ def rights(tenant: bool) -> tuple[Right, ...]:
         Right(SECRETS, _KEEP, "No job can run that has secrets, files or a registry login.", vital=True),
         Right(SERVICES, _KEEP, "No job of several tasks can run."),
         Right(f"{PODS}/log", ("get",), "Jobs have no logs, and debug holds go unnoticed.", vital=True),
-        Right(f"{PODS}/exec", _ENTER, "Uploads, exec, ssh, cp, suspend and the files of volumes do not work."),
+        Right(f"{PODS}/exec", _ENTER, "Uploads, exec, ssh, cp, suspend, GPU use and the files of volumes do not work."),
         Right(f"{PODS}/attach", _ENTER, "Interactive jobs do not work."),
         Right(f"{PODS}/portforward", _ENTER, "corral forward does not work."),
         Right(EVENTS, _FOLLOW, "corral why cannot tell all that keeps a pod from starting."),

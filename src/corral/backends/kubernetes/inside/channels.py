@@ -20,7 +20,6 @@ _ANNOUNCE = 'echo "$1 $$"; shift; exec "$@"'
 # A terminal's size comes in a message of its own, which a program that asks at once would miss.
 _SET_SIZE = "stty rows {} cols {} 2>/dev/null; "
 _HANG_UP = 'for name in HUP CONT; do kill -s $name -- "-$1" || kill -$name "-$1" || kill -$name "$1"; done 2>/dev/null'
-_MISSING = re.compile(r"executable file.*not found|no such file or directory", re.IGNORECASE)
 _NO_END = b"corral: Kubernetes before 1.30 cannot tell a program that its input has ended, so it may wait for more\n"
 
 
@@ -99,7 +98,7 @@ class Program:
     async def begun(self) -> None:
         if self._greeting and await asyncio.shield(self._greeting) is None:
             said = b"".join(chunk.data for chunk in self._chunks).decode(errors="replace")
-            if _MISSING.search(f"{self._status} {said}") and "/bin/sh" in f"{self._status} {said}":
+            if sockets.MISSING.search(f"{self._status} {said}") and "/bin/sh" in f"{self._status} {said}":
                 raise NoShell("The task's image has no /bin/sh. Only a program can be run in it, without variables.")
             raise no_way_in(self._status if isinstance(self._status, str) else said or "the connection broke")
 
@@ -179,7 +178,7 @@ class Program:
 
     def _explain(self, fault: str) -> Chunk:
         """The runtime could not start the program, or has lost it."""
-        is_missing = _MISSING.search(fault) and self._name in fault
+        is_missing = sockets.MISSING.search(fault) and self._name in fault
         self._status = 127 if is_missing else 126 if "permission denied" in fault else None
         text = f"{quoted(self._name)}: command not found" if is_missing else str(no_way_in(fault))
         return Chunk("stdout" if self._terminal else "stderr", f"corral: {text}{chr(13) * self._terminal}\n".encode())

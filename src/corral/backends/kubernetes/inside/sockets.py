@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -15,6 +16,7 @@ from corral.model.errors import Conflict
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"  # only the first can end the input and go on reading
 INPUT, OUTPUT, ERRORS, STATUS, SIZE, CLOSE = 0, 1, 2, 3, 4, 255
 PATIENCE = 30.0
+MISSING = re.compile(r"executable file.*not found|no such file or directory", re.IGNORECASE)  # from a runtime
 _PIECE = 2**16
 _PING_EVERY = 25.0  # proxies drop a connection that is silent for a minute
 _errands: set[asyncio.Task[Any]] = set()

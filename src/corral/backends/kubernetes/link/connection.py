@@ -124,6 +124,11 @@ class Connection:
             await self.confirm_lead()
         return await self._try(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
 
+    async def side_socket(self, path: str, query: Query, protocols: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
+        """For a look that changes nothing. Its failure, as with a node that hangs, says nothing of the cluster."""
+        url = self.server + path
+        return await self._send(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
+
     @asynccontextmanager
     async def _opening(self) -> AsyncIterator[None]:
         """Thousands of handshakes at once would all run out of time. One that waits for a dead node gives way."""

@@ -54,6 +54,10 @@ def has_gpus(resources: Json) -> bool:
     return any(name.startswith("nvidia.com/") for name in resources.get("limits", ()))
 
 
+def gpus_in(container: Json) -> int:
+    return sum(count for name, count in _requests(container).items() if name.startswith("nvidia.com/"))
+
+
 def is_sidecar(init: Json) -> bool:
     return init.get("restartPolicy") == "Always"
 
