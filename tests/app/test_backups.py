@@ -3,6 +3,7 @@
 import gzip
 import os
 import resource
+import shutil
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from corral.app import backups, whereabouts
+from corral.app.folders import data_folders
 from corral.app.restoring import Restore, Wishes
 from corral.app.settings_file import SettingsFile
 from corral.model.errors import Refusal
@@ -288,3 +290,55 @@ def test_a_rehearsal_in_a_new_home_never_reaches_the_sites_own_database(tmp_path
         assert (rehearsal.jobs(), rehearsal.settings.database) == (IN_DOUBT, None)
         assert (rehearsal.settings.stop_grace == 7) == (number == 0)
     assert contents(postgres) == before
+
+
+def site_with_folders_elsewhere(tmp_path, form):
+    """Its backup, and the log of a run that has begun since."""
+    site, big = Spot(tmp_path / os.fsdecode(b"site\xe9")), tmp_path / "big"
+    Path(site.home.settings).write_text(form.replace("BIG", str(big)))
+    fill(site.place, migrating.HEAD)
+    installation = whereabouts.standing_of(site.place).installation
+    whereabouts.note_use(site.home, None, installation, 1)
+    path, log = site.back_up(tmp_path / "file"), big / "logs" / installation[:8] / "4/4.1.main.0.0.log"
+    log.parent.mkdir(parents=True)
+    log.write_text("since")
+    return site, path, log
+
+
+def bare(path):
+    os.unlink((spot := Spot(path)).home.settings)
+    return spot
+
+
+def test_a_rehearsal_beside_the_site_gets_data_folders_of_its_own(tmp_path):
+    form = "logs: BIG/logs\nstorage: BIG\nuploads: BIG/code\nscratch: BIG/scratch\nstop_grace: 7s\n"
+    site, path, log = site_with_folders_elsewhere(tmp_path, form)
+    told = (rehearsal := bare(tmp_path / "rehearsal")).restore(path)
+    assert ("logs, uploads, storage, scratch" in told, "database is commented" in told) == (True, False)
+    folders = data_folders(rehearsal.home, rehearsal.settings).values()
+    assert ({os.path.dirname(one) for one in folders}, rehearsal.settings.stop_grace) == ({rehearsal.home.path}, 7)
+    rehearsal.restore(path, rewind=True)
+
+    shutil.copy(site.home.settings, rehearsal.home.settings)
+    with pytest.raises(Refusal, match=r"(?s)has its logs in .*/big/logs too.*--force"):
+        rehearsal.restore(path)
+    assert log.read_text() == "since"
+    rehearsal.restore(path, force=True)
+
+
+def test_a_rehearsal_is_refused_whose_data_folders_cannot_be_commented_out(tmp_path):
+    _, path, log = site_with_folders_elsewhere(tmp_path, '{"logs": "BIG/logs"}')
+    with pytest.raises(Refusal, match="has its logs in"):
+        bare(tmp_path / "rehearsal").restore(path)
+    assert log.exists()
+
+
+def test_a_site_keeps_its_data_folders_when_it_moves_or_its_home_is_lost(tmp_path):
+    site, path, _ = site_with_folders_elsewhere(tmp_path, "logs: BIG/logs\n")
+    (moved := bare(tmp_path / "moved")).restore(path, latest=True)
+    os.unlink(site.home.settings)
+    site.restore(path)
+    assert site.settings.logs == moved.settings.logs == str(tmp_path / "big/logs")
+    shutil.rmtree(site.home.path)
+    (new := bare(tmp_path / "new")).restore(path)
+    assert new.settings.logs == moved.settings.logs

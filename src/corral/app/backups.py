@@ -97,6 +97,7 @@ def _write(home: Home, connection: Connection, file: BinaryIO) -> Label:
             raise Refusal(f"{path} cannot be backed up: {error.strerror}.") from None
     standing = dumps.standing(connection)
     assert standing
-    archive.write(file, label := Label(standing, time.time(), __version__, files), dumps.dump(connection))
+    label = Label(standing, time.time(), __version__, files, home.path)
+    archive.write(file, label, dumps.dump(connection))
     file.flush()
     return label

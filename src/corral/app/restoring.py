@@ -53,7 +53,9 @@ class Restore:
         self._from = self._backup.label.standing
         if not migrating.is_known(self._from.schema):
             raise Refusal(f"{path}: a newer Corral made this backup ({self._backup.label.release!r}). Upgrade Corral.")
-        self._files = RestoredFiles(home, self._backup)
+        self._files = RestoredFiles(home, self._backup, moves=wishes.latest)
+        if sharing := self._files.shared_folder():
+            self._require_force(sharing)
         whereabouts.require_variable(home, self._files.settings)
         self._target = whereabouts.place_of(home, self._files.settings.database)
         if not isinstance(self._target, Path):

@@ -36,14 +36,15 @@ class Places:
                 )
         for name, (before, had_files) in self._last().items():
             now = self._data[name]
-            if has_tasks and name != "scratch" and not _same(before, now):
+            has_moved = not is_same_folder(before, now)
+            if has_tasks and name != "scratch" and has_moved:
                 raise Refusal(
                     f"The folder for {name} has changed from {before} to {now}, and tasks that use it may still run. "
                     f"Set {_SETTINGS[name]} back, and change it when no job runs."
                 )
-            if not _same(before, now) and _holds(before, _is_scratch if name == "scratch" else _is_data):
+            if has_moved and _holds(before, _is_scratch if name == "scratch" else _is_data):
                 raise Refusal(_left_behind(name, before, now))
-            if not _same(before, now) and name in _STRANGERS and _holds(now, _STRANGERS[name]):
+            if has_moved and name in _STRANGERS and _holds(now, _STRANGERS[name]):
                 raise Refusal(f"The folder for {name}, {now}, holds other files. Give it one of its own.")
             is_outside = not all(Path(path).is_relative_to(self._home) for path in (before, now))
             if had_files and is_outside and name != "scratch" and not _holds(now, _is_data):
@@ -77,7 +78,7 @@ class Places:
         return last
 
 
-def _same(one: str, other: str) -> bool:
+def is_same_folder(one: str, other: str) -> bool:
     """A link or a mount may lead from one to the other."""
     try:
         return os.path.samefile(one, other)

@@ -44,6 +44,7 @@ class Label:
     made_at: float
     release: str
     files: Mapping[str, str] = field(default_factory=dict, repr=False)  # by name, in Latin-1, which fits any bytes
+    home: str = ""  # the folder in which it was made, if it says
 
 
 @dataclass(frozen=True, slots=True)
