@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import stat
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,10 +17,12 @@ from corral.app.restoring import Restore, Wishes
 from corral.app.settings_file import SettingsFile
 from corral.model.errors import Refusal
 from corral.model.job import JobId
-from corral.store import archive, dumps, migrating
+from corral.store import archive, dumps, listed, migrating, search
 from corral.store.archive import Archive, Rows
 from corral.store.database import connect
+from corral.store.edits import of_entry
 from corral.store.reader import Reader
+from corral.store.writer import Changes, Writer
 from corral.wire.home import Home
 from tests.sites_of_old import LINES, REVISIONS, changing, contents, fill, old_backup, old_rows
 
@@ -342,3 +345,19 @@ def test_a_site_keeps_its_data_folders_when_it_moves_or_its_home_is_lost(tmp_pat
     shutil.rmtree(site.home.path)
     (new := bare(tmp_path / "new")).restore(path)
     assert new.settings.logs == moved.settings.logs
+
+
+def test_the_tags_and_marks_of_jobs_stay_with_them_through_a_restore(spot, tmp_path):
+    def write(*edits):
+        with closing(Writer(engine := connect(spot.place))) as writer:
+            writer.commit(Changes([], [], {}, writer.last_job, edits=edits))
+        engine.dispose()
+        return sorted(map(repr, contents(spot.place)["entries"]))
+
+    fill(spot.place, migrating.HEAD)
+    write(*search.retagging(1, [], ["old"]), listed.applied(2))
+    path = spot.back_up(tmp_path / "file")
+    wanted = write(*search.retagging(1, ["old"], ["new"]), *listed.deleted(2), listed.applied(3))
+    write(of_entry("group", "since", True))
+    spot.restore(path)
+    assert sorted(map(repr, contents(spot.place)["entries"])) == wanted

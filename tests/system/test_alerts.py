@@ -188,3 +188,25 @@ def test_an_idle_jobs_owner_is_warned_and_a_queue_may_stop_it(make_site, hook): 
     titles(ada, 0)
     assert [ada.client.job(job).state for job in (lazy, half_busy)] == ["running"] * 2
     assert len(hook.posts) == 2
+
+
+def test_a_restore_puts_no_broken_gpu_and_no_drained_node_back_and_repeats_no_alert(make_site, hook):  # noqa: F811
+    site, driver = begin(make_site, "{every: 1h}", hook)
+    site.client.drain_gpu("a", 3, "runs hot")
+    site.out("server", "backup", "old")
+    site.submit(gate("go"), "--gpus", "2")
+    until(driver.is_open)
+    site.client.resume_gpu("a", 3)
+    driver.xid(1, 119)
+    site.out("node", "drain", "a", "--reason", "repair")
+    site.write("go")
+    titles(site, 1)
+    until(lambda: told(hook, 1) and not site.client.notifications().unsent)
+    (alert,) = site.client.alerts()
+
+    site.out("server", "restore", "old")
+    assert (withheld(site), site.client.nodes()[0].drain_reason) == (
+        ["GPU 1 had Xid 119 (its GSP timed out)"],
+        "repair",
+    )
+    assert [(one.id, one.raised_at) for one in site.client.alerts()] == [(alert.id, alert.raised_at)]

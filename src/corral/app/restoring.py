@@ -152,8 +152,9 @@ class Restore:
         made = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(self._backup.label.made_at))
         told.append(f"Restored the backup of {made} into {shown(self._target)}.")
         if sequel:
-            told.append("Jobs and the audit log are as they were just now, and running jobs go on.")
+            told.append("Jobs, nodes, alerts and the audit log are as they were just now, and running jobs go on.")
         elif not self._wishes.latest:
+            told.append("Any node or GPU that was taken out of service since the backup is back in it.")
             last_job = (max(last_job, aftermath.highest_job()) + GAP) // 1000 * 1000
             told.append(f"Job numbers go on from {last_job + 1}.")
         elif max(last_job, aftermath.highest_job()) > self._from.last_job or self._has_gone_on():

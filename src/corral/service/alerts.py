@@ -15,12 +15,12 @@ from corral.service.chronicle import about
 from corral.service.control import Control
 from corral.service.outbox import Outbox
 from corral.service.roster import Roster
-from corral.store import edits
+from corral.store import edits, tables
 from corral.store.reader import Reader
 
 log = logging.getLogger(__name__)
 
-ENTRY = "alert"
+ENTRY = tables.ALERT
 HISTORY = 100  # cleared alerts of each kind, so that a thousand idle jobs push out no broken GPU
 RETRY_AFTER = 5.0
 

@@ -9,8 +9,9 @@ from corral.model.cluster import Adjustments, Node, Queue
 from corral.model.errors import NotFound, did_you_mean, quoted
 from corral.scheduling.scheduler import Scheduler, Setup
 from corral.scheduling.shares import Usage
+from corral.store import tables
 
-QUEUE, NODE = "queue", "node"
+QUEUE, NODE = tables.QUEUE, tables.NODE
 
 
 class Site:

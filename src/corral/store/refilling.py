@@ -11,15 +11,35 @@ from corral.model.errors import Refusal
 from corral.model.job import State, Task
 from corral.store import dumps, migrating, records
 from corral.store.archive import Archive, Rows
-from corral.store.tables import OF_SERVERS, audit, entries, jobs, outbox, server, submissions, tasks, usage
+from corral.store.tables import (
+    ALERT,
+    APPLIED,
+    DELETED,
+    GPUS,
+    NODE,
+    OF_SERVERS,
+    TAGGED,
+    TAGS,
+    adjustments,
+    audit,
+    entries,
+    jobs,
+    outbox,
+    server,
+    submissions,
+    tasks,
+    usage,
+)
 
 _HISTORY = (server.name, audit.name, outbox.name, usage.name)  # like jobs, these tell what has happened
+# So do the rows of these kinds, in tables that also have what a backup takes back.
+_FACTS = {entries.name: (TAGS, TAGGED, APPLIED, DELETED, ALERT, GPUS), adjustments.name: (NODE,)}
 _OF_SERVERS = entries.c.kind == OF_SERVERS
 _UNFINISHED = jobs.c.ended_at.is_(None)
 
 
 def refill(connection: Connection, backup: Archive, sequel: Archive | None) -> set[int]:
-    """`sequel` is a later state of the same site, whose word on jobs stands.
+    """`sequel` is a later state of the same site, whose word on jobs, nodes, GPUs and alerts stands.
 
     Returns the unfinished jobs of which only the backup tells.
     """
@@ -68,9 +88,17 @@ def _carry_over(connection: Connection, sequel: Archive, unfinished: set[int], l
     of_jobs = [one for one in reversed(tables.values()) if "job" in one.c]
     for name in tables.keys() & _HISTORY:
         connection.execute(tables[name].delete())
+    for table in (tables[name] for name in tables.keys() & _FACTS):
+        for kind in connection.scalars(select(table.c.kind).distinct()).all():
+            if _is_fact(table.name, kind):
+                connection.execute(table.delete().where(table.c.kind == kind))
     for rows in _checked(sequel, tables):
         if rows.table in _HISTORY:
             dumps.insert(connection, tables[rows.table], rows)
+        elif rows.table in _FACTS:
+            at = rows.columns.index("kind")
+            facts = [values for values in rows.values if _is_fact(rows.table, values[at])]
+            dumps.insert(connection, tables[rows.table], replace(rows, values=facts))
         elif "job" in rows.columns:
             at = rows.columns.index("job")
             later = [values for values in rows.values if values[at] > last_job or values[at] in unfinished]
@@ -81,6 +109,10 @@ def _carry_over(connection: Connection, sequel: Archive, unfinished: set[int], l
             if later:
                 dumps.insert(connection, tables[rows.table], replace(rows, values=later))
     return known
+
+
+def _is_fact(table: str, kind: str) -> bool:
+    return (TAGGED if kind.startswith(TAGGED) else kind) in _FACTS[table]
 
 
 def put_in_doubt(connection: Connection, numbers: Collection[int]) -> None:

@@ -25,10 +25,8 @@ from corral.model.job import Job, JobId, State, Task
 from corral.store import edits, records
 from corral.store.dialects import greatest, has_part, json_flag, json_items, json_length, json_number
 from corral.store.edits import Edit
-from corral.store.tables import WHOLE_JOB, entries, jobs, submissions, tasks
+from corral.store.tables import TAGGED, TAGS, WHOLE_JOB, entries, jobs, submissions, tasks
 
-# Kinds of entries, both named by a job's number: one holds its tags, and one for each tag finds the jobs that have it.
-_TAGS, _TAGGED = "tags", "tagged:"
 _BATCH = 500
 _WHOLE = (jobs.c.job == submissions.c.job) & (jobs.c.element == WHOLE_JOB)
 _PUBLIC_NAME = case((json_flag(submissions.c.spec, "named_after_command"), ""), else_=submissions.c.name)
@@ -81,9 +79,10 @@ class _Tags:
 
 
 def retagging(number: int, before: Collection[str], after: Collection[str]) -> list[Edit]:
-    own = edits.of_entry(_TAGS, str(number), _Tags(tuple(sorted(after))) if after else None)
+    """Each entry is named by the job's number: one holds its tags, and one for each tag finds the jobs that have it."""
+    own = edits.of_entry(TAGS, str(number), _Tags(tuple(sorted(after))) if after else None)
     changed = sorted(set(before) ^ set(after))
-    return [own, *(edits.of_entry(_TAGGED + tag, str(number), number if tag in after else None) for tag in changed)]
+    return [own, *(edits.of_entry(TAGGED + tag, str(number), number if tag in after else None) for tag in changed)]
 
 
 class Finder:
@@ -108,7 +107,7 @@ class Finder:
 
     def tags(self, numbers: Sequence[int]) -> dict[int, tuple[str, ...]]:
         """Of those jobs that have any."""
-        query = select(entries.c.name, entries.c.record).where(entries.c.kind == _TAGS)
+        query = select(entries.c.name, entries.c.record).where(entries.c.kind == TAGS)
         with self._engine.connect() as connection:
             return {
                 int(name): records.load(_Tags, text).names
@@ -173,7 +172,7 @@ def _matches(search: Search) -> Select[int]:
 
 
 def _tagged(tags: Collection[str]) -> Select[int]:
-    return select(cast(entries.c.name, BigInteger)).where(entries.c.kind.in_([_TAGGED + tag for tag in tags]))
+    return select(cast(entries.c.name, BigInteger)).where(entries.c.kind.in_([TAGGED + tag for tag in tags]))
 
 
 def _ordering(connection: Connection, search: Search) -> list[ColumnElement[Any]]:

@@ -7,6 +7,9 @@ _Name = Text().with_variant(Text(collation="C"), "postgresql")  # it sorts by by
 
 WHOLE_JOB = -1  # `element` of a row that is no array element: a primary key cannot hold NULL
 OF_SERVERS = "servers"  # the kind of the entries that hold for one database alone, and not for a copy of it
+# The kinds of the entries that tell of jobs and of the machine. A restore keeps the present ones.
+TAGS, TAGGED, APPLIED, DELETED, ALERT, GPUS = "tags", "tagged:", "applied-job", "deleted-job", "alert", "gpus"
+QUEUE, NODE = "queue", "node"  # the kinds of adjustments
 SECRET, SUBSCRIPTION = "secret", "subscription"  # the kinds of belongings
 
 server = Table(
