@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 from corral.model.cleaning import Litter, Tally
 from corral.storage import marks, old_logs, sizes
@@ -23,11 +24,15 @@ def test_only_the_folders_of_ended_jobs_go_and_few_are_held_at_a_time(tmp_path, 
         batches.append(numbers)
         return set(numbers) - {2}
 
-    old_logs.clear(str(logs), 100.0, ended, lambda number: number == 3, tally := Tally(Litter.LOGS, 0))
-    assert sorted(os.listdir(logs)) == ["007", "2", "3", "5.going", "6", marks.NAME, "notes"]
+    foreseen, tally = Tally(Litter.LOGS, 0, dry_run=True), Tally(Litter.LOGS, 0)
+    for one in (foreseen, tally):
+        old_logs.clear(str(logs), 100.0, ended, lambda number: number == 3, one)
+    assert replace(foreseen, dry_run=False) == tally
+    assert sorted(os.listdir(logs)) == ["007", "2", "3", "5", "6", marks.NAME, "notes"]
     assert (tmp_path / "volume/a.log").exists()
-    assert (logs / "5.going/planted/a.log").exists()
-    assert (tally.count, tally.remarks[0].endswith("stays: Is a directory."), tally.failures) == (2, True, 1)
+    assert sorted(os.listdir(logs / "5")) == ["a.log", "planted"]
+    assert (tally.count, tally.failures) == (2, 1)
+    assert tally.remarks == [f'{logs}/5 stays: it holds the folder "planted", which Corral did not make.']
     assert max(map(len, batches)) == 2
     marks.advance(str(logs), 50.0)
     assert marks.read(str(logs)) == 100.0

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from corral.model.cleaning import Tally
+from corral.model.errors import Refusal, quoted
 from corral.storage import marks
 from corral.storage.descent import FOLDER, opened
 
@@ -36,13 +37,16 @@ def clear(
                     tally.add(_remove(top, name[0], tally))
                 except FileNotFoundError:  # the listing has met it under both its names
                     continue
-                except OSError as error:
+                except (OSError, Refusal) as error:
                     tally.fail(f"{folder}/{name[0]}", error)
                 is_marked = is_marked or marks.advance(folder, until)  # there may be room for it only now
 
 
 def _remove(top: int, name: str, tally: Tally) -> int:
-    """Returns the bytes that it took. A job's folder holds only files, so nothing deeper is entered."""
+    """Returns the bytes that it took. A job's folder holds only files, so one with more is left whole."""
+    with opened(name, FOLDER, top) as folder, os.scandir(folder) as listing:
+        if inner := next((one.name for one in listing if one.is_dir(follow_symlinks=False)), None):
+            raise Refusal(f"it holds the folder {quoted(inner)}, which Corral did not make")
     with opened(name, FOLDER, top) as folder, os.scandir(folder) as listing:
         if not (tally.dry_run or name.endswith(_GOING)):
             try:
