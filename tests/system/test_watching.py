@@ -198,6 +198,13 @@ def test_usage_tells_unknown_from_unused_in_every_form_as_the_portal_does(site):
     assert "Write it like 2026-01" in site.refused("usage", "--since", "2026-02-30")
 
 
+def test_usage_until_a_month_or_a_year_has_all_of_it_and_no_more(site):
+    for period in ("2026", "2026-01", "2026-02", "2999"):
+        alone, both = (site.json("usage", "--until", period, *since) for since in ([], ["--since", period]))
+        assert (alone["since"], alone["until"]) == (both["since"], both["until"])
+    assert site.json("usage", "--until", "2026-01-31")["since"] == site.json("usage", "--since", "2026-01-02")["since"]
+
+
 def test_show_and_the_jobs_page_suggest_a_smaller_request_to_those_who_may_see_its_use(site):
     advice = "It kept at most 1.0 of 8 CPUs busy. Try --cpus 2"
     assert advice in site.out("show", "1")

@@ -20,7 +20,9 @@ USUAL_DAYS = 30
 def _usage(args: argparse.Namespace) -> int:
     now, by = datetime.now(), list(dict.fromkeys(args.by or ["user"]))
     until = _moment(args.until, "--until", now, is_end=True) if args.until is not None else None
-    if args.since is None:
+    if args.since is None and re.fullmatch(r"\d{4}(-\d\d)?", args.until or ""):
+        since = _moment(args.until, "--until", now)
+    elif args.since is None:
         last_day = (until - timedelta(microseconds=1) if until else now).date()
         since = datetime.fromordinal(last_day.toordinal() - USUAL_DAYS + 1).astimezone()
     else:
@@ -82,7 +84,7 @@ def _moment(text: str, flag: str, now: datetime, is_end: bool = False) -> dateti
             moment = datetime.fromisoformat(text)
         else:
             moment = now.astimezone() - timedelta(seconds=parse_duration(text))
-        if 1970 <= moment.year < 3000:
+        if datetime(1970, 1, 1) <= moment.replace(tzinfo=None) <= datetime(3000, 1, 1):
             return moment.astimezone()
     except (ValueError, OverflowError, Refusal):
         pass
