@@ -89,3 +89,17 @@ def test_after_the_database_is_lost_an_old_backup_runs_nothing_twice_and_leaves_
     assert sorted(site.lines("runs")[len(runs) :]) == ["element", "element", "ended", "waiting"]
     (aside,) = Path(site.home).glob(f"logs/*/{waiting}/*.log.before-restore-*")
     assert (aside.read_text(), site.out("logs", waiting).count("\n")) == (first_log, 1)
+
+
+def test_a_restore_stops_no_server_that_could_not_start_again(make_site, tmp_path):
+    site = make_site()
+    site.submit(f"echo up > up; {gate('never')}")
+    site.lines("up")
+    site.out("server", "backup", "old")
+    pid = site.server_pid()
+    tls = f"tls: {{certificate: {tmp_path}/lost.pem, key: {tmp_path}/lost.key}}"
+    for more, why in ((f"logs: {tmp_path}/big", "has changed from"), (tls, "lost.pem")):
+        (site.home / "corral.yaml").write_text(f"{CLUSTER}{more}\n")
+        refusal = site.refused("server", "restore", "old")
+        (site.home / "corral.yaml").write_text(CLUSTER)
+        assert (why in refusal, alive(pid), "Restored" in refusal) == (True, True, False), refusal

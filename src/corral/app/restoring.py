@@ -14,8 +14,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from corral.app import backups, whereabouts
+from corral.app import backups, foresight, whereabouts
 from corral.app.aftermath import Aftermath
+from corral.app.folders import checked_places
 from corral.app.owner import this_owner
 from corral.app.restored_files import RestoredFiles
 from corral.app.whereabouts import Place, shown
@@ -64,6 +65,12 @@ class Restore:
         self._kept: list[Kept] = []
         self._damaged = False
         self._told: list[str] = []
+
+    def require_start(self, supervised: bool) -> None:
+        """For a server that runs, and is to run again afterwards."""
+        checked_places(self._home, settings := self._files.settings)
+        foresight.require_start(self._home, settings)
+        foresight.require_backend(self._home, settings, supervised)
 
     def run(self) -> list[str]:
         """Returns what to tell. The caller keeps servers out of the home. After a refusal, nothing has changed."""

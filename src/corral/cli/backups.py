@@ -60,6 +60,8 @@ def _restore(home: Home, args: argparse.Namespace, machine_wide: bool) -> None:
         raise Refused("A job cannot restore its own site: the new server would end with the job.")
     _require_owner(home)
     restore = Restore(home, Path(args.file).absolute(), Wishes(args.force, args.rewind, args.latest))
+    if home.answers():
+        restore.require_start(supervised=machine_wide and system_server.has_unit())
     with _without_server(home, machine_wide):
         try:
             told = restore.run()
