@@ -58,3 +58,17 @@ def test_a_large_log_does_not_pile_up_in_the_server_when_its_reader_stalls(site)
         log.unlink()
     assert received == size
     assert most - before < size / 10
+
+
+def test_a_log_that_the_server_cannot_read_is_told_of_and_not_waited_for(site):
+    job = site.submit("echo whole", "--array", "1-2")
+    site.out("wait", job)
+    (log,) = site.home.glob(f"logs/*/{job}/{job}_2.*.log")
+    kept = log.rename(log.with_name("kept"))
+    log.symlink_to(log.name)  # root would read a file of any mode
+    for words in ([job], [f"{job}[2]", "--tail", "1"], [job, "-f"]):
+        done = site.run("logs", *words, timeout=20)
+        assert (done.returncode, f"cannot read the log of main.0 of job {job}[2]" in done.stderr) == (2, True)
+    assert site.out("logs", f"{job}[1]") == "whole\n"
+    kept.replace(log)
+    assert site.out("logs", f"{job}[2]") == "whole\n"

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from corral.model.errors import NotFound
-from corral.model.job import Job, State, TaskKey
+from corral.model.errors import NotFound, Refusal
+from corral.model.job import Job, JobId, State, TaskKey
 from corral.model.quantities import counted
 from corral.service.callers import Caller
 from corral.service.cleaned import must_have_logs
@@ -59,6 +59,7 @@ class OutputService:
     growth: Growth = field(default_factory=Growth)
     # Of their own, so that no submit waits in line behind hundreds of followers.
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(4, "logs"))
+    _faults: dict[TaskKey, int] = field(default_factory=dict)  # the offsets at which logs could not be read
 
     async def open(self, caller: Caller, reference: str, selection: Selection) -> AsyncIterator[Piece | Progress]:
         """Refuses at once, before anything is streamed."""
@@ -70,7 +71,28 @@ class OutputService:
         if selection.previous:
             runs = await asyncio.to_thread(self._previous_runs, job, selection)
             selection = replace(selection, runs=runs, follow=False)
+        await self._must_be_readable(job, selection)
         return self._stream(job, selection)
+
+    async def _must_be_readable(self, job: Job, selection: Selection) -> None:
+        for key, offset in list(self._faults.items()):
+            is_own = job.id in (key.job, JobId(key.job.number))
+            if is_own and (str(key) in selection.offsets or _selected(key, selection, _first(job, selection))):
+                try:
+                    await asyncio.to_thread(self.logs.read, key, offset)
+                except OSError as error:
+                    what = f"the log of {key.label} of job {key.job}"
+                    raise Refusal(f"The server cannot read {what}: {error.strerror}. Tell an admin.") from None
+                self._faults.pop(key, None)
+
+    @contextmanager
+    def _reading(self, key: TaskKey, offset: int) -> Iterator[None]:
+        """A fault cuts the stream. Its reader comes back, as after a restart, and can then be told."""
+        try:
+            yield
+        except OSError:
+            self._faults[key] = offset
+            raise
 
     def _previous_runs(self, job: Job, selection: Selection) -> frozenset[TaskKey]:
         """For a task that waits to run again, that is the run which has just ended."""
@@ -88,7 +110,7 @@ class OutputService:
         return frozenset(previous.values())
 
     async def _stream(self, job: Job, selection: Selection) -> AsyncIterator[Piece | Progress]:
-        first = selection.attempt or selection.first_attempt or len(job.attempts) or 1
+        first = _first(job, selection)
         offsets: dict[TaskKey, int] = {}  # of the logs that may still grow
         serial, tail, told_at = 0, selection.tail, 0.0
         previous = None
@@ -126,19 +148,24 @@ class OutputService:
                 await self.growth.wait(follower, told_at + BEAT - time.monotonic())
 
     async def _start(self, key: TaskKey, tail: int | None) -> int:
-        return 0 if tail is None else await asyncio.to_thread(self.logs.start_of_tail, key, tail)
+        with self._reading(key, 0):
+            return 0 if tail is None else await asyncio.to_thread(self.logs.start_of_tail, key, tail)
 
     async def _drain(self, offsets: dict[TaskKey, int]) -> AsyncIterator[tuple[TaskKey, Run]]:
         """What each log has gained. A complete one is dropped from `offsets`."""
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, self.threads)
         for key in list(offsets):
-            complete, size = not self.control.ledger.may_print(key), self.logs.size(key)
-            while offsets[key] < size and (runs := await in_thread(self.logs.read, key, offsets[key])):
+            with self._reading(key, offsets[key]):
+                complete, size = not self.control.ledger.may_print(key), self.logs.size(key)
+            while offsets[key] < size and (runs := await self._read(key, offsets[key])):
                 for run in runs:
                     offsets[key] = run.offset + len(run.data)
                     yield key, run
             if complete:
                 del offsets[key]
+
+    async def _read(self, key: TaskKey, offset: int) -> list[Run]:
+        with self._reading(key, offset):
+            return await asyncio.get_running_loop().run_in_executor(self.threads, self.logs.read, key, offset)
 
 
 def _check(job: Job, selection: Selection) -> None:
@@ -148,6 +175,10 @@ def _check(job: Job, selection: Selection) -> None:
         if selection.attempt > len(job.attempts) and not may_come:
             made = counted(len(job.attempts), "attempt")
             raise NotFound(f"Job {job.id} has no attempt {selection.attempt}: it has made {made}.")
+
+
+def _first(job: Job, selection: Selection) -> int:
+    return selection.attempt or selection.first_attempt or len(job.attempts) or 1
 
 
 def _selected(key: TaskKey, selection: Selection, first: int) -> bool:
