@@ -195,3 +195,16 @@ def test_jobs_keep_off_drained_and_control_nodes_and_go_where_they_ask(make_site
     assert nodes == [("ready", None, 0), ("drained", "new fan", 4)]
     site.out("node", "resume", "b")
     site.out("wait", waiting)
+
+
+def test_top_counts_the_jobs_of_a_queue_that_has_left_the_settings(make_site):
+    rest = "nodes: [{name: a, cpus: 4, gpus: 1}]\nstop_grace: 1s\ncontainer_engine: none\n"
+    site = make_site(rest + "queues: {normal: {default: true}, old: {}}")
+    jobs = [site.submit("sleep 600", "--gpus", "1", "--queue", "old") for _ in range(3)]
+    site.reaches(jobs[0], "running")
+    (site.home / "corral.yaml").write_text(rest + "queues: {normal: {default: true}}")
+    site.out("server", "restart")
+    assert "1/1 GPUs held, 1 running, 2 waiting" in site.out("top")
+    assert [queue.name for queue in site.client.queues()] == ["normal"]
+    site.stop_jobs()
+    assert [queue.name for queue in site.client.overview().queues] == ["normal"]

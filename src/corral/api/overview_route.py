@@ -19,7 +19,7 @@ def add_overview_route(router: APIRouter, services: Services) -> None:
     @router.get("/overview", response_model=schema_of(Overview))
     async def overview(caller: Calling) -> Response:
         """The nodes, the queues, and every task that holds resources, with what it uses now."""
-        now, queues = time.time(), services.cluster.queues()
+        now, queues = time.time(), services.cluster.queues(departed=True)
         alerts = [alert.trouble.title for alert in services.alerts.listing(caller)]
         floors = await services.occupancy.floors(caller)
 

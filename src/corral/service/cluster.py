@@ -85,8 +85,11 @@ class ClusterService:
     def node(self, name: str) -> NodeUse:
         return next(use for use in self.nodes() if use.node.name == name)
 
-    def queues(self) -> list[QueueUse]:
-        ledger = self.control.ledger
+    def queues(self, departed: bool = False) -> list[QueueUse]:
+        """With `departed`, also those that exist no more but still have jobs. They count as closed."""
+        ledger, queues = self.control.ledger, dict(self.site.queues)
+        for name in sorted({name for name, _ in +ledger.unfinished}) if departed else ():
+            queues.setdefault(name, Queue(name, closed=True))
         used: defaultdict[str, Resources] = defaultdict(lambda: NOTHING)
         for key in ledger.live:
             job = ledger.jobs[key.job]
@@ -94,7 +97,7 @@ class ClusterService:
         running = Counter(ledger.jobs[job_id].queue for job_id in {key.job for key in ledger.live})
         return [
             QueueUse(queue, used[name], running[name], self._unfinished(name) - running[name], tuple(self._keys(name)))
-            for name, queue in self.site.queues.items()
+            for name, queue in queues.items()
         ]
 
     def queue(self, name: str) -> QueueUse:

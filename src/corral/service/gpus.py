@@ -19,12 +19,12 @@ from corral.service.cluster import check_reason
 from corral.service.control import Control
 from corral.service.roster import Roster
 from corral.service.site import Site
-from corral.store import edits
+from corral.store import edits, tables
 from corral.store.reader import Reader
 
 log = logging.getLogger(__name__)
 
-ENTRY = "gpus"
+ENTRY = tables.GPUS
 COST = 0.005  # the most of one core that the regular looks take
 
 
