@@ -58,6 +58,14 @@ class Postgres:
         self.sql(self.url(), f"CREATE DATABASE {(name := f'site{next(self._numbers)}')} {options}")
         return self.url(name)
 
+    def for_plain_user(self, url, owner=True):
+        """The same database for a new role, which is no superuser and is named like it."""
+        name = url.rpartition("/")[2]
+        self.sql(url, f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
+        if owner:
+            self.sql(url, f"ALTER DATABASE {name} OWNER TO {name}")
+        return url.replace("//corral:", f"//{name}:")
+
     def sql(self, url, statement):
         import psycopg
 

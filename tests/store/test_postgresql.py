@@ -12,6 +12,7 @@ from corral.store.reader import Reader
 from corral.store.writer import Superseded, Writer
 from tests.harness import free_port
 from tests.postgres import PASSWORD
+from tests.sites_of_old import changing
 from tests.store.test_store import new_job
 
 
@@ -124,3 +125,17 @@ def test_each_wrong_database_is_named_without_its_password(postgres, postgres_se
     with pytest.raises(Refusal, match=r"corral.yaml:1: database is neither sqlite nor a URL") as caught:
         read_config(f"database: mysql://ada:{PASSWORD}@host/x".encode(), "corral.yaml")
     assert PASSWORD not in str(caught.value)
+
+
+def test_a_read_without_the_right_or_the_time_fails_like_one_in_an_outage(postgres, postgres_server):
+    url, role = postgres_server.for_plain_user(postgres), postgres.rpartition("/")[2]
+    reader = Reader(open_database(url + "?options=-clock_timeout%3D50"))
+    postgres_server.sql(postgres, f"REVOKE SELECT ON submissions FROM {role}")
+    with pytest.raises(Unreachable, match=r"Cannot use PostgreSQL's .*: permission denied for table submissions"):
+        reader.submitted_with("ada", "key")
+    postgres_server.sql(postgres, f"GRANT SELECT ON submissions TO {role}")
+    with changing(postgres) as other:
+        other.exec_driver_sql("LOCK TABLE jobs")
+        with pytest.raises(Unreachable, match="lock timeout"):
+            reader.unfinished()
+    assert reader.unfinished() == []

@@ -12,9 +12,12 @@ from corral.store import sqlite
 from corral.store.dialects import is_postgresql
 from corral.store.migrating import bring_up_to_date
 
+# PostgreSQL's codes that tell of its own state, and not of the query: a lack of rights, room or time, or a lost race.
+_FOR_NOW = ("42501", "25006", "40", "53", "55P03", "57")
+
 
 class Unreachable(StorageFailure):
-    """The database does not answer, for now."""
+    """The database does not answer, or turns a sound query down, for now."""
 
 
 def open_database(place: Path | str, back_up: Callable[[Connection], None] | None = None) -> Engine:
@@ -45,8 +48,13 @@ def connect(place: Path | str) -> Engine:
 
     @event.listens_for(engine, "handle_error")
     def name_outage(context: ExceptionContext) -> None:
-        if not context.is_pre_ping and (context.is_disconnect or context.connection is None):
-            raise Unreachable(f"Cannot reach {name_of(engine)}: {in_words(context.original_exception)}.")
+        if context.is_pre_ping:
+            return
+        error = context.original_exception
+        if context.is_disconnect or context.connection is None:
+            raise Unreachable(f"Cannot reach {name_of(engine)}: {in_words(error)}.")
+        if (getattr(error, "sqlstate", None) or "").startswith(_FOR_NOW):
+            raise Unreachable(f"Cannot use {name_of(engine)}: {in_words(error)}.")
 
     return engine
 
