@@ -361,3 +361,26 @@ def test_the_tags_and_marks_of_jobs_stay_with_them_through_a_restore(spot, tmp_p
     write(of_entry("group", "since", True))
     spot.restore(path)
     assert sorted(map(repr, contents(spot.place)["entries"])) == wanted
+
+
+def test_a_site_is_backed_up_and_moved_out_of_a_postgresql_that_is_read_only(tmp_path, postgres, postgres_server):
+    site = Spot(tmp_path / "site", fill(postgres, migrating.HEAD))
+    site.restore(site.back_up(tmp_path / "first"))
+    site.sql(f"ALTER DATABASE {postgres.rpartition('/')[2]} SET default_transaction_read_only = on")
+    site.use(None)
+    site.restore(site.back_up(tmp_path / "second"))
+    assert site.jobs() == AS_BACKED_UP
+
+
+def test_the_time_limits_of_a_postgresql_cut_no_backup_migration_or_restore(tmp_path, postgres, monkeypatch):
+    site = Spot(tmp_path / "site", fill(postgres, "0005") + "?options=-cstatement_timeout%3D1h")
+    limits, tables = set(), dumps.own_tables
+
+    def noting(connection):
+        limits.add(connection.exec_driver_sql("SHOW statement_timeout").scalar())
+        return tables(connection)
+
+    monkeypatch.setattr(dumps, "own_tables", noting)
+    site.open()
+    site.restore(site.back_up(tmp_path / "file"))
+    assert limits == {"0"}

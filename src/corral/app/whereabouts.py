@@ -78,7 +78,7 @@ def former_place(home: Home, settings: Settings) -> Place | None:
 @contextmanager
 def looking_at(place: Place) -> Iterator[Connection]:
     """It migrates nothing, and disturbs no server."""
-    engine = connect(place)
+    engine = connect(place, only_reads=True)
     try:
         with dumps.failing_as("open the database", engine), snapshot(engine) as connection:
             yield connection

@@ -33,8 +33,11 @@ def open_database(place: Path | str, back_up: Callable[[Connection], None] | Non
     return engine
 
 
-def connect(place: Path | str) -> Engine:
-    """It touches no table. While PostgreSQL is away, each query raises `Unreachable`."""
+def connect(place: Path | str, only_reads: bool = False) -> Engine:
+    """It touches no table. While PostgreSQL is away, each query raises `Unreachable`.
+
+    One that is read-only counts as away, unless the caller `only_reads`.
+    """
     if isinstance(place, Path):
         return sqlite.engine_for(place)
     try:
@@ -44,7 +47,7 @@ def connect(place: Path | str) -> Engine:
             f"PostgreSQL needs the package {error.name or 'psycopg'}. "
             'Install Corral with its extra, as in: pip install ".[postgres]"'
         ) from None
-    engine = postgresql.engine_for(place)
+    engine = postgresql.engine_for(place, only_reads)
 
     @event.listens_for(engine, "handle_error")
     def name_outage(context: ExceptionContext) -> None:

@@ -54,6 +54,15 @@ def snapshot(engine: Engine) -> Iterator[Connection]:
         yield connection.execution_options(isolation_level="REPEATABLE READ") if is_postgresql(engine) else connection
 
 
+def lift_time_limits(connection: Connection) -> None:
+    """For the rest of a transaction that handles whole tables. A site may have set them with short queries in mind."""
+    if is_postgresql(connection):
+        connection.exec_driver_sql(
+            "SELECT set_config(name, '0', true) FROM pg_settings "
+            "WHERE name IN ('statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')"
+        )
+
+
 def prepared(engine: Engine, query: Select[*tuple[Any, ...]]) -> Callable[[Mapping[str, object]], Sequence[Any]]:
     """For a query that is asked very often. On SQLite, SQLAlchemy's own work would take most of its time."""
     sql = str(query.compile(engine))

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 from corral.model.errors import Refusal
 from corral.store.archive import Rows, Standing
 from corral.store.database import in_words, name_of
-from corral.store.dialects import is_postgresql
+from corral.store.dialects import is_postgresql, lift_time_limits
 from corral.store.migrating import own_revision
 from corral.store.tables import metadata, server, submissions
 
@@ -68,6 +68,7 @@ def own_tables(connection: Connection) -> list[Table]:
 
 
 def dump(connection: Connection) -> Iterator[Rows]:
+    lift_time_limits(connection)
     for one in own_tables(connection):
         query = select(one).execution_options(yield_per=_AT_ONCE)
         for piece in connection.execute(query).partitions():

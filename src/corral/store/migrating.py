@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import Column, Connection, Engine, MetaData, PrimaryKeyConstraint, String, Table, func, inspect, select
 
 from corral.model.errors import Refusal
-from corral.store.dialects import is_postgresql
+from corral.store.dialects import is_postgresql, lift_time_limits
 from corral.store.tables import metadata, server
 
 HEAD = "0006"  # the revisions count up from 0001
@@ -23,6 +23,7 @@ _version = Table(
 def bring_up_to_date(engine: Engine, name: str, back_up: Callable[[Connection], None] | None = None) -> None:
     """All or nothing. `back_up` gets the tables just as the migration will, and may refuse."""
     with engine.begin() as connection:
+        lift_time_limits(connection)
         if is_postgresql(engine):
             connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
         if (current := own_revision(connection, name)) is None:

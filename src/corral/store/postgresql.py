@@ -43,11 +43,17 @@ def options_of(url: str) -> dict[str, Any]:
     return _USUAL | stated | {"client_encoding": "UTF8"}
 
 
-def engine_for(url: str) -> Engine:
+def engine_for(url: str, only_reads: bool = False) -> Engine:
     options = options_of(url)
 
     def connect() -> psycopg.Connection[Any]:
-        connection = psycopg.connect(**options)
+        try:
+            connection = psycopg.connect(**options)
+        except psycopg.OperationalError as error:
+            if not (only_reads and "read-only" in str(error)):
+                raise
+            anyhow: dict[str, Any] = {"target_session_attrs": "primary"}  # a replica may lag
+            connection = psycopg.connect(**options | anyhow)
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             connection.close()
             raise psycopg.OperationalError(f"its encoding is {encoding}. Make one with: createdb -E UTF8 -T template0")

@@ -11,6 +11,7 @@ from corral.model.errors import Refusal
 from corral.model.job import State, Task
 from corral.store import dumps, migrating, records
 from corral.store.archive import Archive, Rows
+from corral.store.dialects import lift_time_limits
 from corral.store.tables import (
     ALERT,
     APPLIED,
@@ -43,6 +44,7 @@ def refill(connection: Connection, backup: Archive, sequel: Archive | None) -> s
 
     Returns the unfinished jobs of which only the backup tells.
     """
+    lift_time_limits(connection)
     of_servers = _empty(connection) if migrating.revision_of(connection) else []
     tables = _tables_for(connection, backup)
     for one in reversed(tables.values()):  # a migration may have put rows in
