@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from corral.app import backups, whereabouts
+from corral.app import backups, residence, whereabouts
 from corral.app.folders import data_folders
 from corral.app.restoring import Restore, Wishes
 from corral.app.settings_file import SettingsFile
-from corral.model.errors import Refusal
+from corral.model.errors import Refusal, StorageFailure
 from corral.model.job import JobId
 from corral.store import archive, dumps, listed, migrating, search
 from corral.store.archive import Archive, Rows
@@ -384,3 +384,44 @@ def test_the_time_limits_of_a_postgresql_cut_no_backup_migration_or_restore(tmp_
     site.open()
     site.restore(site.back_up(tmp_path / "file"))
     assert limits == {"0"}
+
+
+def test_a_move_that_would_fail_is_refused_while_the_server_still_runs(lite, tmp_path, postgres_server):
+    fill(lite.place, migrating.HEAD)
+    path = lite.back_up(tmp_path / "file")
+
+    def refused(url, words, more="", **wishes):
+        Path(lite.home.settings).write_text(f"container_engine: none\ndatabase: {url}\n{more}")
+        with pytest.raises((Refusal, StorageFailure), match=words):
+            Restore(lite.home, path, Wishes(**wishes)).require_start(supervised=False)
+
+    url = postgres_server.database()
+    refused(postgres_server.for_plain_user(url, owner=False), "permission denied for schema public")
+    refused(url + "?options=-cdefault_transaction_read_only%3Don", "read-only")
+    refused(url, "with failover, a restore starts no server", "failover: true")
+    postgres_server.sql(url, "CREATE TABLE jobs (title text)")
+    refused(url, '"jobs" already exists')
+    postgres_server.sql(url, "DROP TABLE jobs")
+    other = Spot(tmp_path / "other", url)
+    residence.move_in(other.home, other.settings)
+    refused(url, "belongs to another home folder")
+    other.sql("UPDATE server SET last_job = 1")
+    refused(url, "holds another site, with jobs")
+
+    lite.use(url := postgres_server.for_plain_user(postgres_server.database()))
+    Restore(lite.home, path, Wishes()).require_start(supervised=False)
+    assert contents(url) == {}
+    whereabouts.note_use(lite.home, url + "_gone", Archive(path).label.standing.installation, 1)
+    refused(url, "The site was last there")
+
+
+def test_the_doctor_and_a_restart_know_a_postgresql_that_no_server_could_use(tmp_path, postgres, postgres_server):
+    site, role = Spot(tmp_path / "site", postgres_server.for_plain_user(postgres)), postgres.rpartition("/")[2]
+    residence.move_in(site.home, site.settings)
+    assert whereabouts.examine(site.home, site.settings)
+    with pytest.raises(Refusal, match="belongs to another home folder"):
+        whereabouts.examine(Spot(tmp_path / "other").home, site.settings)
+    for right in ("SELECT ON tasks", "UPDATE ON server"):
+        site.sql(f"REVOKE {right} FROM {role}")
+        with pytest.raises(Refusal, match=f"permission denied for table {right.split()[-1]}"):
+            whereabouts.examine(site.home, site.settings)

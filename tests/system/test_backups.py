@@ -5,6 +5,7 @@ from pathlib import Path
 import psutil
 
 from tests.harness import CLUSTER, alive, gate, until
+from tests.sites_of_old import changing
 
 
 def test_a_site_moves_to_postgresql_and_back_while_its_jobs_run(make_site, postgres):
@@ -91,7 +92,7 @@ def test_after_the_database_is_lost_an_old_backup_runs_nothing_twice_and_leaves_
     assert (aside.read_text(), site.out("logs", waiting).count("\n")) == (first_log, 1)
 
 
-def test_a_restore_stops_no_server_that_could_not_start_again(make_site, tmp_path):
+def test_a_restore_or_a_restart_stops_no_server_that_could_not_start_again(make_site, tmp_path):
     site = make_site()
     site.submit(f"echo up > up; {gate('never')}")
     site.lines("up")
@@ -103,3 +104,6 @@ def test_a_restore_stops_no_server_that_could_not_start_again(make_site, tmp_pat
         refusal = site.refused("server", "restore", "old")
         (site.home / "corral.yaml").write_text(CLUSTER)
         assert (why in refusal, alive(pid), "Restored" in refusal) == (True, True, False), refusal
+    with changing(site.home / "corral.db") as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    assert ("a newer Corral wrote" in site.refused("server", "restart"), alive(pid)) == (True, True)

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +71,33 @@ class Restore:
         checked_places(self._home, settings := self._files.settings)
         foresight.require_start(self._home, settings)
         foresight.require_backend(self._home, settings, supervised)
+        if settings.failover and not supervised:
+            raise Refusal(
+                f"{self._home.settings}: with failover, a restore starts no server. Stop all servers, restore, and "
+                "start each with: corral serve"
+            )
+        self._use = whereabouts.last_use(self._home)
+        standing = None
+        with suppress(dumps.Damaged):
+            standing = whereabouts.standing_of(self._target)
+        if whereabouts.left_behind(self._home, settings, standing) or (
+            standing and whereabouts.is_outdated(standing, self._use)
+        ):
+            self._foresee_move(standing)
+        whereabouts.require_usable(self._home, settings, standing, anew=True)
+
+    def _foresee_move(self, standing: Standing | None) -> None:
+        """After a move that is refused, no server starts with these settings."""
+        if not isinstance(self._target, Path):
+            self._require_unused(self._target)
+        sites = [(self._target, standing)]
+        if former := whereabouts.former_place(self._home, self._files.settings):
+            try:
+                with suppress(dumps.Damaged):
+                    sites.append((former, whereabouts.standing_of(former)))
+            except (dumps.Unusable, StorageFailure) as fault:
+                self._go_without(fault)
+        self._sequel([Kept(place, found, Path()) for place, found in sites if found])
 
     def run(self) -> list[str]:
         """Returns what to tell. The caller keeps servers out of the home. After a refusal, nothing has changed."""
@@ -103,7 +130,10 @@ class Restore:
             except (dumps.Unusable, StorageFailure) as fault:
                 if place == self._target:
                     raise
-                self._require_force(f"{fault}\nThe site was last there. What has happened since the backup is lost.")
+                self._go_without(fault)
+
+    def _go_without(self, fault: Exception) -> None:
+        self._require_force(f"{fault}\nThe site was last there. What has happened since the backup is lost.")
 
     def _require_unused(self, place: Place) -> None:
         deadline = time.monotonic() + 3  # the sessions of a server that has just stopped take a moment to end
@@ -119,13 +149,13 @@ class Restore:
         if not self._wishes.force:
             raise Refusal(f"{loss} To restore all the same, add --force.")
 
-    def _sequel(self) -> Kept | None:
+    def _sequel(self, sites: Sequence[Kept]) -> Kept | None:
         """The present state of the backup's own site."""
-        own = [kept for kept in self._kept if kept.standing.installation == self._from.installation]
+        own = [kept for kept in sites if kept.standing.installation == self._from.installation]
         sequel = max(own, key=lambda kept: kept.standing.epoch, default=None)
         if self._wishes.rewind or (sequel and not self._follows(sequel.standing)):
             sequel = None
-        for kept in self._kept:
+        for kept in sites:
             if kept not in own and kept.standing.last_job:
                 self._require_force(f"{shown(kept.place)} holds another site, with jobs. It would be kept as a backup.")
             elif kept in own and not (sequel or self._wishes.rewind) and kept.standing.last_job > self._from.last_job:
@@ -149,7 +179,7 @@ class Restore:
 
     def _fill(self, connection: Connection) -> int:
         """Returns the new epoch, which is beyond that of every server so far."""
-        sequel, installation, told = self._sequel(), self._from.installation, self._told
+        sequel, installation, told = self._sequel(self._kept), self._from.installation, self._told
         doubted = refilling.refill(connection, self._backup, Archive(sequel.path) if sequel else None)
         runs = refilling.runs_of_unfinished(connection)
         aftermath = Aftermath(self._home, self._files.settings, installation, runs)

@@ -144,12 +144,28 @@ def examine(home: Home, settings: Settings) -> Standing | None:
     """Refuses what the next server would find wrong with its database, and changes nothing."""
     try:
         check(home, settings)
-        standing = standing_of(place := place_of(home, settings.database))
+        if standing := standing_of(place := place_of(home, settings.database)):
+            migrating.require_known(standing.schema, shown(place))
+        require_usable(home, settings, standing)
     except StorageFailure as failure:
         raise Refusal(str(failure)) from None
-    if standing:
-        migrating.require_known(standing.schema, shown(place))
     return standing
+
+
+def require_usable(home: Home, settings: Settings, standing: Standing | None, anew: bool = False) -> None:
+    """A PostgreSQL must take writes, give the rights, and be this home's. With `anew`, it is to be restored into."""
+    if not settings.database:
+        return
+    from corral.app import residence
+
+    engine = connect(settings.database)
+    try:
+        with dumps.failing_as("use the database", engine), engine.connect() as connection:
+            migrating.rehearse(connection, anew)
+    finally:
+        engine.dispose()
+    if standing and migrating.is_known(standing.schema):
+        residence.require_own(home, settings)
 
 
 def _has_tasks(home: Home) -> bool:

@@ -61,7 +61,12 @@ def _restore(home: Home, args: argparse.Namespace, machine_wide: bool) -> None:
     _require_owner(home)
     restore = Restore(home, Path(args.file).absolute(), Wishes(args.force, args.rewind, args.latest))
     if home.answers():
-        restore.require_start(supervised=machine_wide and system_server.has_unit())
+        supervised = machine_wide and system_server.has_unit()
+        if personal.ran_in_foreground(home) and not supervised:
+            raise Refused(
+                "The server runs in the foreground. Stop it, restore, and start it again. Jobs that run go on."
+            )
+        restore.require_start(supervised)
     with _without_server(home, machine_wide):
         try:
             told = restore.run()
@@ -80,8 +85,6 @@ def _require_owner(home: Home) -> None:
 def _without_server(home: Home, machine_wide: bool) -> Iterator[None]:
     """A command that would start one meanwhile waits. One that ran in the background is started again."""
     was_running, start = False, system_server.start if machine_wide else personal.start
-    if home.answers() and personal.ran_in_foreground(home) and not (machine_wide and system_server.has_unit()):
-        raise Refused("The server runs in the foreground. Stop it, restore, and start it again. Jobs that run go on.")
     try:
         home.create(passable=machine_wide)
         with open(home.start_lock, "a") as starting, open(home.server_lock, "a") as serving:

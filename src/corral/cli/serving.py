@@ -72,7 +72,8 @@ def _check_settings(home: Home, supervised: bool) -> None:
             raise Refusal(ONLY_BY_SERVE.format(home.settings))
         foresight.require_start(home, settings)
         foresight.require_backend(home, settings, supervised)
-        if settings.database or not os.path.exists(home.database):  # else it stays on SQLite
+        # A look at SQLite makes files, which only their account could open.
+        if settings.database or not os.path.exists(home.database) or os.stat(home.path).st_uid == os.geteuid():
             from corral.app import whereabouts
 
             # A unit may have CORRAL_DATABASE or PGPASSWORD, which this command lacks. So only a new URL is tried.

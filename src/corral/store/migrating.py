@@ -3,7 +3,19 @@
 import uuid
 from collections.abc import Callable
 
-from sqlalchemy import Column, Connection, Engine, MetaData, PrimaryKeyConstraint, String, Table, func, inspect, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Engine,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    false,
+    func,
+    inspect,
+    select,
+)
 
 from corral.model.errors import Refusal
 from corral.store.dialects import is_postgresql, lift_time_limits
@@ -36,6 +48,24 @@ def bring_up_to_date(engine: Engine, name: str, back_up: Callable[[Connection], 
                 back_up(connection)
             migrate(connection)
             connection.execute(server.update().values(epoch=server.c.epoch + 1))  # nor any later
+
+
+def rehearse(connection: Connection, anew: bool = False) -> None:
+    """Fails where PostgreSQL would turn a server's start down, or with `anew` a restore. It changes nothing."""
+    with connection.begin() as trial:
+        connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+        if (current := revision_of(connection)) is None:
+            _create(connection)
+        else:
+            connection.execute(server.update().values(epoch=server.c.epoch).where(false()))
+            names = [name for name in inspect(connection).get_table_names() if name in metadata.tables]
+            for name in names:
+                connection.execute(select(1).select_from(metadata.tables[name]).where(false()))
+            if anew or current != HEAD:
+                Table("corral_trial", MetaData(), Column("one", String)).create(connection)
+                for name in names:  # only its owner may, and unlike a change to the table it holds no server up
+                    connection.exec_driver_sql(f"COMMENT ON TABLE {name} IS NULL")
+        trial.rollback()
 
 
 def own_revision(connection: Connection, name: str) -> str | None:
