@@ -103,3 +103,7 @@ def test_what_cannot_be_safe_is_refused(servers, postgres, tmp_path):
     site.env["CORRAL_DATABASE"] = postgres
     assert "corral serve" in site.refused("server", "restart")
     assert leader.leads()
+    (site.home / "corral.yaml").write_text(f"{CLUSTER}{FAILOVER}logs: {site.home.parent}\n")
+    assert site.client.server().notices[0].endswith("To apply it: restart each server, the leader last")
+    unfit = servers.start()
+    assert (unfit.process.wait(30), "The folder for logs" in unfit.log) == (2, True)

@@ -12,6 +12,8 @@ from corral.model.errors import Refusal
 from corral.wire import release
 from corral.wire.home import DATABASE
 
+_RESTART_ALL = "restart each server, the leader last"
+
 
 class SettingsFile:
     def __init__(self, path: Path) -> None:
@@ -27,6 +29,11 @@ class SettingsFile:
             raise Refusal(f"{path}: failover needs PostgreSQL. Set database, or {DATABASE}, to its URL.")
 
     def notices(self) -> list[str]:
+        if self.settings.failover:  # where that command is refused, and a standby may be as far behind
+            return [one.replace("corral server restart", _RESTART_ALL) for one in self._notices()]
+        return self._notices()
+
+    def _notices(self) -> list[str]:
         if release.is_replaced():
             return [release.REPLACED]
         with suppress(Refusal):

@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from corral.api.peers import reachable
-from corral.app import home_lock, residence
+from corral.app import foresight, home_lock, residence
 from corral.app.collecting import lasting
+from corral.app.folders import checked_places
 from corral.app.fuse import Fuse, now
 from corral.app.listening import Port
 from corral.app.standby_answers import StandbyAnswers
@@ -57,6 +58,7 @@ class Standby:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: sys.exit(0))
         if not self._former:  # one that has just lost the database waits for it, and a new one names the fault
+            self._require_fit()
             residence.move_in(self._home, self._settings)
         self._answers = StandbyAnswers(self._port.tcp, self._port.tls, lambda: self._situation)
         term = self._wait_to_lead(ready)
@@ -67,6 +69,11 @@ class Standby:
 
     def hand_over_port(self) -> None:
         self._answers.stop()
+
+    def _require_fit(self) -> None:
+        """A standby that its settings would keep from leading must not pass for one."""
+        checked_places(self._home, self._settings)
+        foresight.require_same_backend(self._home, self._settings)
 
     def _wait_to_lead(self, ready: Callable[[], None]) -> Term:
         self._lease.show_as_standby(self._own.name)
