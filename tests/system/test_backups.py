@@ -1,5 +1,7 @@
 """`corral server backup` and `restore`, while jobs run."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -107,3 +109,18 @@ def test_a_restore_or_a_restart_stops_no_server_that_could_not_start_again(make_
     with changing(site.home / "corral.db") as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     assert ("a newer Corral wrote" in site.refused("server", "restart"), alive(pid)) == (True, True)
+
+
+def test_a_database_that_is_put_back_to_earlier_in_the_last_servers_time_is_refused(make_site, tmp_path):
+    site = make_site()
+    site.submit(gate("go"), "--gpus", "4", "--replicas", "2")
+    waiting = site.submit("echo ran >> runs", "--gpus", "1")
+    with closing(sqlite3.connect(site.home / "corral.db")) as own, closing(sqlite3.connect(tmp_path / "db")) as copy:
+        own.backup(copy)
+    site.write("go")
+    site.reaches(waiting, "succeeded")
+    site.out("server", "stop")
+    for path in site.home.glob("corral.db*"):
+        path.unlink()
+    (tmp_path / "db").rename(site.home / "corral.db")
+    assert "so jobs could run twice" in site.refused("server", "start")

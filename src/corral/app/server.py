@@ -8,6 +8,7 @@ import signal
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from ssl import SSLContext
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ from corral.app.collecting import lasting
 from corral.app.listening import BARE_HTTP, Port
 from corral.app.owner import Owner
 from corral.app.settings_file import SettingsFile
-from corral.app.whereabouts import note_use
+from corral.app.whereabouts import note_progress, note_use
 from corral.gateway.door import SshDoor
 from corral.gateway.port import serve_ssh
 from corral.portal.ports.sites import PortSites
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from corral.store.read_ahead import ReadAhead
 
 log = logging.getLogger(__name__)
+
+NOTE_EVERY = 10.0  # seconds between two notes of how far the database has come
 
 
 class _HttpServer(uvicorn.Server):
@@ -111,8 +114,10 @@ def run(
             **BARE_HTTP,
         )
         gc.freeze()  # the imports' objects stay for good, and each full collection would walk them
+        note = partial(note_progress, home, writer)
         with closing(services.jobs.control):
-            asyncio.run(_serve(home, owner, services, _HttpServer(config, tls), tcp, door, ready, term))
+            asyncio.run(_serve(home, owner, services, _HttpServer(config, tls), tcp, door, ready, term, note))
+        note()
     engine.dispose()
     log.info("Stopped. Jobs that run go on")
 
@@ -126,6 +131,7 @@ async def _serve(
     door: SshDoor,
     ready: Callable[[], None],
     term: "Term | None",
+    note: Callable[[], None],
 ) -> None:
     service = services.jobs
     control, told = service.control, asyncio.Event()
@@ -153,6 +159,7 @@ async def _serve(
     )
     log.info("Corral %s is ready, with the nodes: %s%s", __version__, named, "; ..." * (len(nodes) > 20))
     watching = [asyncio.create_task(keep_up(watch)) for watch in services.watches]
+    watching.append(asyncio.create_task(_keep_noting(note)))
     ready()
 
     leaving = asyncio.create_task(_until_told_or_homeless(told, home))
@@ -160,6 +167,7 @@ async def _serve(
     if leaving not in done:
         # Memory can no longer be trusted. Ending as a crash does lets the next server recover from the store.
         log.critical("The server has failed", exc_info=done.pop().exception())
+        note()
         os._exit(1)
     if leaving.result():
         os.unlink(home.socket)
@@ -173,6 +181,12 @@ async def _serve(
     control.stop()
     await looping
     await service.backend.close()
+
+
+async def _keep_noting(note: Callable[[], None]) -> None:
+    while True:
+        await asyncio.sleep(NOTE_EVERY)
+        await asyncio.to_thread(note)
 
 
 async def _until_told_or_homeless(told: asyncio.Event, home: Home) -> bool:

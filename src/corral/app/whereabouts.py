@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -18,6 +18,7 @@ from corral.store import dumps, migrating
 from corral.store.archive import Standing, replacing
 from corral.store.database import connect, name_of
 from corral.store.dialects import snapshot
+from corral.store.writer import Writer
 from corral.wire.home import DATABASE, Home
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class LastUse:
     installation: str
     epoch: int
     by_variable: bool = False
+    reached: tuple[int, int] = (0, 0)  # its last job and serial are no lower than these
 
 
 def place_of(home: Home, database: str | None) -> Place:
@@ -49,8 +51,19 @@ def last_use(home: Home) -> LastUse | None:
 
 
 def note_use(home: Home, database: str | None, installation: str, epoch: int) -> None:
+    _note(home, LastUse(database, installation, epoch, database == os.environ.get(DATABASE, "").strip()))
+
+
+def note_progress(home: Home, writer: Writer) -> None:
+    """So that a copy of the database from earlier in this server's own time is known to be outdated."""
+    with suppress(OSError):
+        use, reached = last_use(home), writer.reached
+        if use and (use.installation, use.epoch) == (writer.installation, writer.epoch) and use.reached != reached:
+            _note(home, replace(use, reached=reached))
+
+
+def _note(home: Home, use: LastUse) -> None:
     """A full disk must not keep a server from starting."""
-    use = LastUse(database, installation, epoch, database == os.environ.get(DATABASE, "").strip())
     try:
         with replacing(Path(home.last_use)) as file:
             file.write(json.dumps(asdict(use)).encode() + b"\n")
@@ -102,7 +115,9 @@ def has_tables(path: Path) -> bool:
 
 def is_outdated(standing: Standing, use: LastUse | None) -> bool:
     """Whether a server of this home has run with a later state of the same site."""
-    return use is not None and standing.installation == use.installation and standing.epoch < use.epoch
+    if use is None or standing.installation != use.installation:
+        return False
+    return (standing.epoch, standing.last_job, standing.last_serial) < (use.epoch, *use.reached)
 
 
 def left_behind(home: Home, settings: Settings, standing: Standing | None) -> Place | None:

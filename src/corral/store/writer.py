@@ -57,6 +57,7 @@ class Writer:
         self.taken_over_at = (self.installation, self.epoch - 1, self._line.server.commits)
         self.last_job: int = self._line.server.last_job
         self._serial: int = self._line.server.last_serial
+        self.reached = (self.last_job, self._serial)  # the last job and serial that are committed
         self.renamed: list[int] = []  # the jobs whose names have changed since, in order
 
     def commit(self, changes: Changes) -> None:
@@ -93,6 +94,7 @@ class Writer:
             ]
         statements = [(statement, parameters) for statement, parameters in rows.items() if parameters]
         self._line.commit({"last_job": changes.last_job, "last_serial": self._serial}, statements, changes.edits)
+        self.reached = (changes.last_job, self._serial)
         self.renamed += (job.id.number for before, job in changes.jobs if before and before.name != job.name)
 
     def close(self) -> None:
