@@ -1,6 +1,7 @@
 """GPU use through a real API server, from pods whose jobs bring a stand-in for nvidia-smi."""
 
 import asyncio
+import json
 import random
 import re
 import urllib.request
@@ -93,6 +94,27 @@ def test_a_pod_that_gives_no_true_answer_is_never_idle_and_the_log_says_why(site
     assert percents(site) == dict.fromkeys([*jobs, stuck])
     assert "nvidia-smi" in site.client.use(stuck).unmeasured["gpus"]
     assert (site.client.alerts(), "out of reach" in log.read_text()) == ([], False)
+    site.stop_jobs()
+
+
+def container(name, *percents, then="sleep 600", **more):
+    script = f'mkdir -p $(dirname $0); printf "#!/bin/sh\\n{rows(*percents)}" > /new; chmod +x /new; mv /new $0; {then}'
+    size = {"limits": {"nvidia.com/gpu": len(percents)}}
+    return {"name": name, "image": "busybox", "command": ["sh", "-c", script, PROGRAMS[1]], "resources": size, **more}
+
+
+def test_every_gpu_of_a_pod_has_a_figure_whichever_container_asked_for_it(site):
+    pods = {
+        (1, 90): ([container("main", 1)], [container("side", 90, restartPolicy="Always")]),
+        (50, 0): ([container("main", 50)], [container("first", 9, 9, then="true")]),
+        (60, 0): ([container("main", 60), container("brief", 9, then="true")], []),
+    }
+    for at, (containers, init) in enumerate(pods.values()):
+        spec = {"containers": containers, "initContainers": init, "restartPolicy": "Never"}
+        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"several{at}"}, "spec": spec}
+        site.out("apply", "-f", site.write("pod.json", json.dumps(manifest)))
+    until(lambda: {tuple(one or ()) for one in percents(site).values()} == set(pods), 30)
+    assert "6/8 GPUs held" in site.out("top")
     site.stop_jobs()
 
 

@@ -26,6 +26,13 @@ _NO_RIGHT = "Corral's account needs get and create on pods/exec, to run nvidia-s
 _USUAL = "It takes about a minute, and a pod whose nvidia-smi shows just its own, undivided GPUs."
 
 
+@dataclass(frozen=True, slots=True)
+class _Target:
+    pod: str
+    containers: Mapping[str, int]  # those that run and have GPUs, with their number
+    held: int  # the pod keeps the GPUs of a container that has ended, an init container's too
+
+
 @dataclass(slots=True)
 class _Asked:
     use: Use | None = None
@@ -50,16 +57,16 @@ class GpuMeter:
         """The latest answers. A pod never has two questions open, so a driver that hangs piles up no processes."""
         if self._every is None:
             return {}
-        wanted = {key: (pod["metadata"]["name"], found) for key, pod in pods.items() if (found := _with_gpus(pod))}
+        wanted = {key: found for key, pod in pods.items() if (found := _target(pod))}
         for key in self._asked.keys() - wanted.keys():
             if question := self._asked.pop(key).question:
                 question.cancel()
         now, fresh = time.monotonic(), []
-        for key, place in wanted.items():
+        for key, target in wanted.items():
             asked = self._asked.setdefault(key, _Asked())
             if asked.due <= now and (asked.question is None or asked.question.done()):
                 asked.due = now + self._every
-                asked.question = asyncio.create_task(self._ask(key, asked, *place, self._every))
+                asked.question = asyncio.create_task(self._ask(key, asked, target, self._every))
                 fresh.append(asked.question)
         if fresh:
             await asyncio.wait(fresh, timeout=QUICK_ANSWER)
@@ -71,16 +78,16 @@ class GpuMeter:
             if asked.question:
                 asked.question.cancel()
 
-    async def _ask(self, key: TaskKey, asked: _Asked, pod: str, containers: Mapping[str, int], every: float) -> None:
+    async def _ask(self, key: TaskKey, asked: _Asked, target: _Target, every: float) -> None:
         async with self._turn:
             await asyncio.sleep(SPACING)
         asked.since, rows, use = time.monotonic(), list[Row](), None
         try:
-            for container, count in containers.items():
-                if len(found := await gpu_query.ask(self._connection, pod, container)) != count:
+            for container, count in target.containers.items():
+                if len(found := await gpu_query.ask(self._connection, target.pod, container)) != count:
                     raise NoFigures(f"nvidia-smi shows {len(found)} where {container} has {count}")
                 rows += found
-            use, asked.failures, self.lack = _use_of(rows), 0, _USUAL
+            use, asked.failures, self.lack = _use_of(rows, target.held), 0, _USUAL
         except NoFigures as why:
             self.lack = _NO_RIGHT if isinstance(why, NoRight) else _USUAL
             asked.failures += 1
@@ -91,20 +98,30 @@ class GpuMeter:
             asked.use, asked.since = use, math.inf
 
 
-def _with_gpus(pod: Json) -> dict[str, int]:
-    """The containers that have GPUs, with their number. None while its init containers run."""
-    running = {one["name"] for one in pod["status"].get("containerStatuses", ()) if "running" in one.get("state", {})}
-    if pod["spec"]["containers"][0]["name"] not in running:
-        return {}
-    containers = (*pod["spec"]["containers"], *filter(is_sidecar, pod["spec"].get("initContainers", ())))
-    return {one["name"]: count for one in containers if (count := gpus_in(one))}
+def _target(pod: Json) -> _Target | None:
+    """None for a pod without GPUs, and while its init containers run."""
+    spec, status = pod["spec"], pod["status"]
+    statuses = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
+    running = {one["name"] for one in statuses if "running" in one.get("state", {})}
+    init = spec.get("initContainers", ())
+    lasting = {
+        one["name"]: count for one in (*spec["containers"], *filter(is_sidecar, init)) if (count := gpus_in(one))
+    }
+    held, sidecars = sum(lasting.values()), 0
+    for one in init:
+        held = max(held, sidecars + gpus_in(one))
+        sidecars += gpus_in(one) * is_sidecar(one)
+    if not held or spec["containers"][0]["name"] not in running:
+        return None
+    return _Target(pod["metadata"]["name"], {name: count for name, count in lasting.items() if name in running}, held)
 
 
-def _use_of(rows: list[Row]) -> Use:
-    """Each figure is unknown if it is for any of the GPUs."""
+def _use_of(rows: list[Row], held: int) -> Use:
+    """Each figure is unknown if it is for any of the GPUs. Those of no running container are unused."""
     percents = tuple(row.percent for row in rows if row.percent is not None)
     memories = [(row.used, row.capacity) for row in rows if row.used is not None and row.capacity]
-    used, capacity = map(sum, zip(*memories, strict=True)) if len(memories) == len(rows) else (None, None)
+    used, capacity = map(sum, zip(*memories, strict=True)) if rows and len(memories) == len(rows) else (None, None)
     if len(percents) < len(rows) and used is None:
         raise NoFigures("nvidia-smi tells nothing of them, as with MIG")
-    return Use(gpus=percents if len(percents) == len(rows) else None, gpu_memory=used, gpu_capacity=capacity)
+    gpus = percents + (0,) * (held - len(rows)) if len(percents) == len(rows) else None
+    return Use(gpus=gpus, gpu_memory=used, gpu_capacity=capacity)

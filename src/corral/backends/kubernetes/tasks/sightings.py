@@ -125,11 +125,15 @@ def _is_later(state: Json, known: Json) -> bool:
 def _slim(state: Json) -> Json:
     about, spec = state["metadata"], state["spec"]
     about.pop("managedFields", None)
-    sizes = [{"name": one["name"], "resources": one.get("resources", {})} for one in spec.get("containers", ())]
-    first = [{"name": one["name"]} for one in spec.get("initContainers", ())]
     kept = {part: spec[part] for part in ("nodeName", "activeDeadlineSeconds") if part in spec}
-    spec = kept | {"containers": sizes, "initContainers": first}
+    spec = kept | {kind: list(map(_slim_container, spec.get(kind, ()))) for kind in ("containers", "initContainers")}
     return {"metadata": about, "spec": spec, "status": state.get("status", {})}
+
+
+def _slim_container(container: Json) -> Json:
+    return {"resources": {}} | {
+        part: container[part] for part in ("name", "resources", "restartPolicy") if part in container
+    }
 
 
 def _slim_event(event: Json) -> Json:
