@@ -59,7 +59,7 @@ def metric(site, name):
 
 
 def test_use_reaches_the_views_and_an_idle_job_is_warned_and_stopped(site):
-    busy = submit(site, 2, rows(90, 70), place=PROGRAMS[1])
+    busy = submit(site, 2, rows(90, 70) + "; echo WARNING: infoROM is corrupted; exit 14", place=PROGRAMS[1])
     others = [submit(site, 1, rows(percent), "--name", "lazy") for percent in (0, 1, 2)]
     doomed = submit(site, 1, rows(0), "--queue", "strict")
     ended = site.client.wait(doomed, 60)

@@ -13,6 +13,7 @@ from corral.model.quantities import MIB
 
 PROGRAMS = ("nvidia-smi", "/usr/local/nvidia/bin/nvidia-smi")  # GKE mounts it there, which PATH may lack
 QUERY = ("--query-gpu=utilization.gpu,memory.used,memory.total", "--format=csv,noheader,nounits")
+CORRUPT_INFOROM = 14  # an exit code that only warns: the GPU works, and its row is there
 LONGEST = 2**14  # bytes of an answer
 _ROW = re.compile(r"(100|\d\d?|\[[^,]*\]), (\d{1,8}|\[[^,]*\]), (\d{1,8}|\[[^,]*\])", re.ASCII)
 
@@ -37,7 +38,7 @@ async def ask(connection: Connection, pod: str, container: str) -> list[Row]:
     """It waits for as long as the program runs, since that could not be ended from here."""
     for program in PROGRAMS:
         status, output, errors = await _run(connection, pod, container, program)
-        if status == 0:
+        if status in (0, CORRUPT_INFOROM):
             return read_rows(output)
         words = f"{status if isinstance(status, str) else ''} {output} {errors}".strip()
         if not sockets.MISSING.search(words):
