@@ -15,6 +15,7 @@ from corral.backends.kubernetes.gpu_metering import GpuMeter
 from corral.backends.kubernetes.inside import gpu_query
 from corral.backends.kubernetes.inside.gpu_query import PROGRAMS, QUERY, Row, read_rows
 from corral.backends.kubernetes.link.connection import Rejected
+from corral.backends.kubernetes.link.failures import Lost
 from corral.model.job import JobId, TaskKey
 from corral.model.use import Use
 from tests.harness import until
@@ -175,6 +176,30 @@ def test_without_the_right_it_is_named_and_the_cluster_is_asked_ever_less_often(
     asyncio.run(passes())
     assert asked == [0, 30, 90, 210, 450, 930, 1530, 2130]
     assert "pods/exec" in meter.lack
+
+
+def test_an_outage_of_the_cluster_is_blamed_on_no_pod_and_delays_no_later_look(clock, caplog):
+    asked = []
+
+    async def fail(*_):
+        asked.append(clock.now)
+        raise Lost("connection refused")
+
+    async def passes():
+        for now in range(0, 300, 30):
+            clock.now = now
+            assert await meter.measure({KEY: pod(main=1)}) == {}
+
+    meter = GpuMeter(SimpleNamespace(side_socket=fail, path=lambda *_: ""), 30)
+    asyncio.run(passes())
+    assert (asked, caplog.messages) == (list(range(0, 300, 30)), [])
+
+
+def test_the_log_names_a_task_whose_nvidia_smi_hangs(clock, monkeypatch, caplog):
+    monkeypatch.setattr(gpu_metering, "STALE_AFTER", 0.01)
+    monkeypatch.setattr(gpu_query, "ask", lambda *_: asyncio.sleep(600))
+    asyncio.run(GpuMeter(None, 30).measure({KEY: pod(main=1)}))
+    assert caplog.messages == ["The GPUs of task main.0 of job 1 cannot be measured: nvidia-smi does not answer"]
 
 
 def test_rows_are_read_among_warnings_and_no_text_breaks_that():

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from corral.backends.kubernetes.inside import gpu_query
-from corral.backends.kubernetes.inside.gpu_query import NoFigures, NoRight, Row
+from corral.backends.kubernetes.inside.gpu_query import NoCluster, NoFigures, NoRight, Row
 from corral.backends.kubernetes.link.connection import Connection, Json
 from corral.backends.kubernetes.pods.allotments import gpus_in, is_sidecar
 from corral.model.job import TaskKey
@@ -82,20 +82,28 @@ class GpuMeter:
         async with self._turn:
             await asyncio.sleep(SPACING)
         asked.since, rows, use = time.monotonic(), list[Row](), None
+        late = asyncio.get_running_loop().call_later(STALE_AFTER, _complain, key, "nvidia-smi does not answer")
         try:
             for container, count in target.containers.items():
                 if len(found := await gpu_query.ask(self._connection, target.pod, container)) != count:
                     raise NoFigures(f"nvidia-smi shows {len(found)} where {container} has {count}")
                 rows += found
             use, asked.failures, self.lack = _use_of(rows, target.held), 0, _USUAL
+        except NoCluster:
+            pass
         except NoFigures as why:
             self.lack = _NO_RIGHT if isinstance(why, NoRight) else _USUAL
             asked.failures += 1
             asked.due = time.monotonic() + max(every, min(LONGEST_PAUSE, every * 2 ** min(asked.failures - 1, 10)))
             if asked.failures == 2:  # a task that starts or ends can fail once
-                log.warning("The GPUs of task %s of job %s cannot be measured: %s", key.label, key.job, why)
+                _complain(key, str(why))
         finally:
+            late.cancel()
             asked.use, asked.since = use, math.inf
+
+
+def _complain(key: TaskKey, why: str) -> None:
+    log.warning("The GPUs of task %s of job %s cannot be measured: %s", key.label, key.job, why)
 
 
 def _target(pod: Json) -> _Target | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from corral.backends.kubernetes.inside import sockets
 from corral.backends.kubernetes.inside.sockets import ERRORS, OUTPUT, STATUS, V4, V5, Socket
 from corral.backends.kubernetes.link.connection import PODS, Connection, Rejected, Unreachable
+from corral.backends.kubernetes.link.failures import Lost
 from corral.model.errors import quoted
 from corral.model.quantities import MIB
 
@@ -32,6 +33,10 @@ class NoFigures(Exception):
 
 class NoRight(NoFigures):
     pass
+
+
+class NoCluster(NoFigures):
+    """The API server is out of reach, which says nothing of the pod."""
 
 
 async def ask(connection: Connection, pod: str, container: str) -> list[Row]:
@@ -62,6 +67,8 @@ async def _run(connection: Connection, pod: str, container: str, program: str) -
     try:
         async with asyncio.timeout(sockets.PATIENCE):
             socket = Socket(await connection.side_socket(f"{connection.path(PODS, pod)}/exec", query, (V5, V4)))
+    except Lost as error:
+        raise NoCluster(str(error)) from None
     except (Rejected, Unreachable, TimeoutError) as error:
         kind = NoRight if isinstance(error, Rejected) and error.status == 403 else NoFigures
         raise kind(f"there is no way in: {quoted(str(error) or 'its node does not answer')}") from None
