@@ -38,6 +38,8 @@ class IdleWatch:
     def look(self, now: float) -> list[tuple[Job, str]]:
         """Raises and clears the alerts. Returns the jobs to stop, with the reason."""
         ledger, after = self.control.ledger, self.site.settings.alerts.idle_after
+        # A pod's figures stand until it is asked again, so their last seconds prove nothing.
+        unseen = (cluster.gpu_use_every or 0) if (cluster := self.site.settings.kubernetes) else 0
         going, stops = set(), []
         for job_id in {key.job for key, task in ledger.live.items() if task.placement.gpus}:
             if after is None or (job := ledger.jobs[job_id]).state is not State.RUNNING:
@@ -46,12 +48,12 @@ class IdleWatch:
             subject = f"{job.id}/{len(job.attempts)}/{grace}"  # so a new rule of its queue brings a new warning
             spells = [self.meters.quiet_spell(task.key) for task in job.live_tasks if task.placement.gpus]
             resumed = job.suspensions[-1][0] if job.suspensions else 0
-            quiet = min(now - resumed, *(spell.seconds for spell in spells))
+            quiet = min(now - resumed, *(spell.seconds for spell in spells)) - unseen
             alert = self.alerts.find(AlertKind.IDLE, subject)
             if alert and max(resumed, *(spell.busy_at for spell in spells)) < alert.raised_at:
                 going.add(subject)
                 # A new server has not seen what the job did meanwhile, so it first watches for itself.
-                if grace and now >= alert.raised_at + grace and quiet >= min(after, grace):
+                if grace and now >= alert.raised_at + grace + unseen and quiet >= min(after, grace):
                     idle = round_duration(after + now - alert.raised_at)
                     stops.append((job, f"its GPUs were idle for {idle}, and queue {job.queue} stops such jobs"))
             elif not alert and quiet >= after:
