@@ -32,7 +32,7 @@ def test_a_job_is_followed_through_a_suspension_and_a_preemption(told):
         ("task.placed", None, None),
         ("job.suspended", None, "user"),
         ("job.running", None, None),
-        ("task.ended", "stopped", None),
+        ("task.ended", "preempted", None),
         ("job.pending", "preempted", None),
         ("job.stopped", "stopped", None),
     ]

@@ -1,8 +1,10 @@
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from corral.model import arrays, lifecycle
-from corral.model.events import Placed, Suspend, TaskEnded
+from corral.model.events import Placed, Preempt, Stop, Suspend, TaskEnded
 from corral.model.indices import IndexSet
 from corral.model.job import Cause, Exit, Placement, State
 from corral.model.spec import ArraySpec, JobSpec, Role
@@ -49,3 +51,15 @@ def test_an_exit_counts_once_though_its_task_changes_again():
     for before in (job, ended):
         commit(vitals, (before, ended), tasks=[(False, ended.tasks[0])])
     assert vitals.exits == Counter({Cause.EXITED: 1})
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [(Preempt(150, ""), Cause.PREEMPTED), (Stop(150, idle="it was"), Cause.IDLE), (Stop(150), Cause.STOPPED)],
+)
+def test_a_stopped_task_counts_under_the_reason_for_the_stop(event, cause):
+    job, _ = lifecycle.apply(lifecycle.submitted(1, SPEC, "ada", 0), PLACED)
+    told, _ = lifecycle.apply(job, event)
+    ended, _ = lifecycle.apply(told, TaskEnded(job.tasks[0].key, Exit(200, Cause.STOPPED, 143)))
+    commit(vitals := Vitals([told]), (told, ended), tasks=[(False, ended.tasks[0])])
+    assert vitals.exits == Counter({cause: 1})

@@ -4,13 +4,14 @@ import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from corral.model.job import Cause, Exit, Job, JobId, State, Task
 from corral.store.writer import Changes
 
 LOOP_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 WAIT_BOUNDS = (1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 4 * 3600.0, 12 * 3600.0, 86400.0, 3 * 86400.0, 7 * 86400.0)
+_REASONS_TO_STOP = (Cause.PREEMPTED, Cause.IDLE, Cause.TIME_LIMIT)
 
 
 class Spread:
@@ -113,7 +114,17 @@ def new_exits(changes: Changes) -> list[tuple[Task, Exit]]:
     if not (ended := [(is_new, task, task.exit) for is_new, task in changes.tasks if task.exit]):
         return []
     were_live = {task.key for before, _ in changes.jobs if before for task in before.live_tasks}
-    return [(task, exit) for is_new, task, exit in ended if is_new or task.key in were_live]
+    jobs = {job.id: job for _, job in changes.jobs}
+    fresh = ((task, exit) for is_new, task, exit in ended if is_new or task.key in were_live)
+    return [(task, _with_reason(jobs[task.key.job], task, exit)) for task, exit in fresh]
+
+
+def _with_reason(job: Job, task: Task, exit: Exit) -> Exit:
+    """A task knows only that it was stopped. Its attempt knows why."""
+    outcome = next((one.outcome for one in reversed(job.attempts) if one.number == task.key.attempt), None)
+    if exit.cause is Cause.STOPPED and outcome and outcome.exit.cause in _REASONS_TO_STOP:
+        return replace(exit, cause=outcome.exit.cause)
+    return exit
 
 
 def _waits_since(job: Job) -> float:
