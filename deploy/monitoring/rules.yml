@@ -12,7 +12,8 @@ groups:
           description: Jobs that run go on, and none starts. See the server's log, and the error on Prometheus' page of targets.
 
       - alert: CorralCannotCommit
-        expr: max by (job) (corral_commits_failing) == 1 and sum by (job) (increase(corral_commit_failures_total[5m])) > 0
+        # Two failures or more. After a single one, a quiet site may have no further commit to show that all is well.
+        expr: max by (job) (corral_commits_failing) == 1 and sum by (job) (increase(corral_commit_failures_total[5m])) > 1.5
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -76,7 +77,12 @@ groups:
           description: "More: corral alerts"
 
       - alert: CorralLosesTasks
-        expr: sum by (job) (increase(corral_tasks_ended_total{cause=~"lost|stalled"}[30m])) > 5
+        # A new server counts what it finds lost before its first scrape, which is no increase.
+        expr: >
+          sum by (job) (increase(corral_tasks_ended_total{cause=~"lost|stalled"}[30m])) > 5
+          or sum by (job) (
+            corral_tasks_ended_total{cause=~"lost|stalled"} and on (job, instance) time() - process_start_time_seconds < 1800
+          ) > 5
         labels: {severity: warning}
         annotations:
           summary: Several tasks were lost or did not come up in the last 30 minutes

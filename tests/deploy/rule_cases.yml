@@ -83,3 +83,18 @@ tests:
             exp_annotations:
               summary: A job in queue q has been pending for 3d 0h 0m 0s
               description: "More: corral ls --state pending, and corral why JOB"
+
+  - name: a new leader finds 9 tasks lost, an old one has had as many in its life, and a quiet one fails one commit
+    interval: 1m
+    input_series:
+      - {series: 'corral_tasks_ended_total{job="corral-new", instance="a", cause="lost"}', values: _x40 9x60}
+      - {series: 'process_start_time_seconds{job="corral-new", instance="a"}', values: _x40 2390x60}
+      - {series: 'corral_tasks_ended_total{job="corral-old", instance="b", cause="lost"}', values: 9x100}
+      - {series: 'process_start_time_seconds{job="corral-old", instance="b"}', values: -9000x100}
+      - {series: 'corral_commits_failing{job="corral-old"}', values: 0x39 1x60}
+      - {series: 'corral_commit_failures_total{job="corral-old"}', values: 0x39 1x60}
+    promql_expr_test:
+      - expr: group by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 42m
+        exp_samples: [{labels: '{alertname="CorralLosesTasks", job="corral-new"}', value: 1}]
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 75m, exp_samples: []}
