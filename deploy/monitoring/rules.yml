@@ -52,6 +52,14 @@ groups:
 
   - name: corral-cluster
     rules:
+      - alert: CorralCannotReachCluster
+        expr: max by (job) (corral_cluster_reachable) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Kubernetes does not answer the server of {{ $labels.job }}
+          description: Jobs that run go on, and none starts. The server's log says why, such as credentials that have ended.
+
       - alert: CorralNodeIsDown
         expr: max by (job, node) (corral_node_state{state="down"}) == 1
         for: 5m

@@ -20,6 +20,7 @@ tests:
       - {series: 'corral_token_expiry_timestamp_seconds{job="corral", instance="b"}', values: _x11 9000000x59}
       - {series: 'corral_node_state{job="corral", instance="b", node="n", state="down"}', values: _x11 1x2 0x56}
       - {series: 'corral_node_state{job="corral", instance="b", node="m", state="drained"}', values: _x11 1x59}
+      - {series: 'corral_cluster_reachable{job="corral", instance="b"}', values: _x11 0x2 1x56}
       - {series: 'corral_alerts{job="corral", instance="b", kind="idle"}', values: _x11 3x59}
       - {series: 'corral_tasks_ended_total{job="corral", instance="b", cause="exited"}', values: _x11 0+9x59}
       - {series: 'corral_queue_longest_wait_seconds{job="corral", instance="b", queue="q"}', values: _x11 0+60x59}
@@ -54,6 +55,7 @@ tests:
       - {series: 'corral_token_expiry_timestamp_seconds{job="corral"}', values: 86400x70}
       - {series: 'corral_node_state{job="corral", node="n", state="down"}', values: 1x70}
       - {series: 'corral_node_state{job="corral", node="m", state="overloaded"}', values: 1x70}
+      - {series: 'corral_cluster_reachable{job="corral"}', values: 0x70}
       - {series: 'corral_alerts{job="corral", kind="gpu"}', values: 1x70}
       - {series: 'corral_tasks_ended_total{job="corral", cause="lost"}', values: 0+1x70}
       - {series: 'corral_queue_longest_wait_seconds{job="corral", queue="q"}', values: 259200x70}
@@ -69,6 +71,7 @@ tests:
           - {labels: '{alertname="CorralCommitsAreSlow"}', value: 1}
           - {labels: '{alertname="CorralPlanningIsSlow"}', value: 1}
           - {labels: '{alertname="CorralScrapeTokenExpires"}', value: 1}
+          - {labels: '{alertname="CorralCannotReachCluster"}', value: 1}
           - {labels: '{alertname="CorralNodeIsDown", node="n"}', value: 1}
           - {labels: '{alertname="CorralNodeIsOverloaded", node="m"}', value: 1}
           - {labels: '{alertname="CorralHasOpenAlerts", kind="gpu"}', value: 1}

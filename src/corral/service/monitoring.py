@@ -49,6 +49,7 @@ class MonitoringService:
 
     def _server(self, caller: Caller) -> Iterator[Metric]:
         yield _gauge("leader", "1 on the server that schedules.", "", {(): 1})
+        yield _gauge("cluster_reachable", "0 while Kubernetes does not answer.", "", {(): self.meters.reaches_cluster})
         kinds = Counter(alert.trouble.kind for alert in self.alerts.active())
         yield _gauge("alerts", "Open alerts, as corral alerts lists them.", "kind", {(k,): kinds[k] for k in AlertKind})
         if token := self.cluster.roster.tokens.get(caller.token or ""):

@@ -6,7 +6,9 @@ import random
 import re
 import urllib.request
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 
@@ -18,7 +20,7 @@ from corral.backends.kubernetes.link.connection import Rejected
 from corral.backends.kubernetes.link.failures import Lost
 from corral.model.job import JobId, TaskKey
 from corral.model.use import Use
-from tests.harness import until
+from tests.harness import Site, free_port, until
 from tests.nodes.sites import ClusterSite
 
 MIB, KEY = 2**20, TaskKey(JobId(1), 1, "main", 0)
@@ -53,10 +55,10 @@ def percents(site):
 
 
 def metric(site, name):
-    headers = {"Authorization": f"Bearer {site.client.create_token('scraper').token}"}
+    headers = {"Authorization": f"Bearer {site.client.create_token(uuid4().hex).token}"}
     request = urllib.request.Request(f"{site.client.server().url}/metrics", headers=headers)
     with urllib.request.urlopen(request) as answer:
-        return sorted(map(float, re.findall(rf"^corral_{name}\{{.* (\S+)$", answer.read().decode(), re.M)))
+        return sorted(map(float, re.findall(rf"^corral_{name}\b.* (\S+)$", answer.read().decode(), re.M)))
 
 
 def test_use_reaches_the_views_and_an_idle_job_is_warned_and_stopped(site):
@@ -96,6 +98,17 @@ def test_a_pod_that_gives_no_true_answer_is_never_idle_and_the_log_says_why(site
     assert "nvidia-smi" in site.client.use(stuck).unmeasured["gpus"]
     assert (site.client.alerts(), "out of reach" in log.read_text()) == ([], False)
     site.stop_jobs()
+
+
+def test_the_metrics_say_whether_the_cluster_answers(site, tmp_path):
+    site.start()
+    assert metric(site, "cluster_reachable") == [1]
+    (config := tmp_path / "kubeconfig").write_text(
+        re.sub(r"https://127\.0\.0\.1:\d+", f"https://127.0.0.1:{free_port()}", Path(site.kubeconfig).read_text())
+    )
+    with closing(Site(tmp_path, f"backend: kubernetes\nkubernetes: {{kubeconfig: {config}, mode: owner}}")) as away:
+        away.start()
+        assert metric(away, "cluster_reachable") == [0]
 
 
 def container(name, *percents, then="sleep 600", **more):

@@ -77,6 +77,10 @@ class KubernetesBackend:
     def unmeasured(self) -> Mapping[Gauge, str]:
         return {**self._meter.unmeasured, **dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), self._gpu_meter.lack)}
 
+    @property
+    def is_reachable(self) -> bool:
+        return self.connection.fault is None
+
     def lead(self, confirm: Callable[[], Awaitable[None]]) -> None:
         """For a server that has standbys, before `open`. `confirm` returns only if it still leads."""
         self.connection.confirm_lead = confirm
