@@ -38,6 +38,16 @@ def test_a_job_is_followed_through_a_suspension_and_a_preemption(told):
     ]
 
 
+def test_a_run_ends_before_the_one_that_takes_its_place(told):
+    place = Placed(1, (("main", 0, Placement("a", "", 1)),))
+    job, _ = lifecycle.apply(lifecycle.submitted(1, JobSpec((Role(),), "name", "normal", retries=1), "ada", 0), place)
+    ended, _ = lifecycle.apply(job, TaskEnded(KEY, Exit(600, Cause.EXITED, 1)))
+    again, _ = lifecycle.apply(ended, replace(place, at=600))
+    tasks = [(False, ended.tasks[0]), (True, again.tasks[0])]
+    Chronicle(()).committed(Changes([(job, again)], tasks, {}, 1), [], ())
+    assert told("event", "attempt") == [("task.ended", 1), ("task.placed", 2)]
+
+
 def test_only_the_nodes_that_have_changed_are_told_of(told):
     a, b, c, d = (Node(name, Resources()) for name in "abcd")
     Chronicle((a, b, c)).committed(Changes([], [], {}, 0), [], (a, replace(b, is_down=True), d))

@@ -38,12 +38,13 @@ class Chronicle:
             jobs[job.id] = job
             if before is None and job.id.element is None:
                 _tell_submit(job)
-        for is_new, task in changes.tasks:
-            if is_new:
-                text = f"is placed on {task.node} with {counted(len(task.placement.gpus), 'GPU')}"
-                _tell_task(jobs[task.key.job], task, "task.placed", text)
-        for task, exit in new_exits(changes):
+        placed = {task.key: task for is_new, task in changes.tasks if is_new}
+        for task, exit in new_exits(changes):  # first, since a new task may have got its GPUs
+            if placed.pop(task.key, None):
+                _tell_place(jobs[task.key.job], task)
             _tell_exit(jobs[task.key.job], task, exit)
+        for task in placed.values():
+            _tell_place(jobs[task.key.job], task)
         for before, job in changes.jobs:
             _tell_state(before.state if before else State.PENDING, job)
 
@@ -70,6 +71,10 @@ def _tell_submit(job: Job) -> None:
 def _tell_task(job: Job, task: Task, event: str, text: str, **fields: object) -> None:
     where = {"task": task.key.label, "attempt": task.key.attempt, "node": task.node}
     _tell(job, event, f": {task.key.label} {text}", **where, devices=task.placement.gpus or None, **fields)
+
+
+def _tell_place(job: Job, task: Task) -> None:
+    _tell_task(job, task, "task.placed", f"is placed on {task.node} with {counted(len(task.placement.gpus), 'GPU')}")
 
 
 def _tell_exit(job: Job, task: Task, exit: Exit) -> None:
