@@ -173,7 +173,7 @@ def test_an_answer_holds_until_the_next_but_not_while_that_hangs(clock, monkeypa
     assert asked == [(0, "main"), (0, "beside"), (30, "main"), (30, "beside"), (60, "main")]
 
 
-def test_without_the_right_it_is_named_and_the_cluster_is_asked_ever_less_often(clock):
+def test_without_the_right_it_is_named_and_the_cluster_is_asked_ever_less_often(clock, caplog):
     asked = []
 
     async def refuse(*_):
@@ -189,6 +189,7 @@ def test_without_the_right_it_is_named_and_the_cluster_is_asked_ever_less_often(
     asyncio.run(passes())
     assert asked == [0, 30, 90, 210, 450, 930, 1530, 2130]
     assert "pods/exec" in meter.lack
+    assert "pods/exec" in caplog.text
 
 
 def test_an_outage_of_the_cluster_is_blamed_on_no_pod_and_delays_no_later_look(clock, caplog):

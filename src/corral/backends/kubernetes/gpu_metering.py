@@ -96,7 +96,7 @@ class GpuMeter:
             asked.failures += 1
             asked.due = time.monotonic() + max(every, min(LONGEST_PAUSE, every * 2 ** min(asked.failures - 1, 10)))
             if asked.failures == 2:  # a task that starts or ends can fail once
-                _complain(key, str(why))
+                _complain(key, f"{why}. {_NO_RIGHT}" if isinstance(why, NoRight) else str(why))
         finally:
             late.cancel()
             asked.use, asked.since = use, math.inf
