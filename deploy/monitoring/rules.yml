@@ -77,7 +77,7 @@ groups:
           description: "More: corral node"
 
       - alert: CorralHasOpenAlerts
-        expr: max by (job, kind) (corral_alerts{kind!="idle"}) > 0 # an idle job is its owner's matter
+        expr: max by (job, kind) (corral_alerts{kind!~"idle|cluster"}) > 0 # an idle job is its owner's matter
         for: 5m
         labels: {severity: warning}
         annotations:

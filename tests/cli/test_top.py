@@ -62,6 +62,16 @@ def test_nodes_in_trouble_come_first_and_a_map_shows_each_gpu():
     ]
 
 
+def test_the_map_has_each_gpu_of_pods_that_all_count_from_zero():
+    whole = overview().to_json()
+    pods = [{"gpus": [0, 1], "gpu_percent": [90]}, {"gpus": [0], "gpu_percent": [20]}]
+    whole |= {"nodes": whole["nodes"][:1], "tasks": [whole["tasks"][0] | pod for pod in pods]}
+    picture, _ = draw(Overview.from_json(whole), View("ada").after(b"3", 40), "", 120, 40)
+    with (console := Console(width=120, color_system=None)).capture() as captured:
+        console.print(picture)
+    assert " 9#2. " in captured.get()
+
+
 def test_keys_scroll_to_the_end_and_no_further_and_pick_ones_own_jobs():
     assert screen(b"3G\x1b[B")[-2].startswith("node299")
     assert [line.split()[0] for line in screen(b"\t\t\tm") if " running " in line] == ["0"]

@@ -139,3 +139,12 @@ def test_a_read_without_the_right_or_the_time_fails_like_one_in_an_outage(postgr
         with pytest.raises(Unreachable, match="lock timeout"):
             reader.unfinished()
     assert reader.unfinished() == []
+
+
+def test_a_commit_without_the_right_does_not_blame_the_disk(postgres, postgres_server):
+    url, role = postgres_server.for_plain_user(postgres), postgres.rpartition("/")[2]
+    with closing(Writer(engine := open_database(url))) as writer:
+        postgres_server.sql(postgres, f"REVOKE UPDATE ON server FROM {role}")
+        with pytest.raises(StorageFailure, match=r"permission denied.* Its admin must let Corral write again"):
+            writer.commit(new_job(1)[1])
+    engine.dispose()

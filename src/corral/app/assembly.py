@@ -55,6 +55,7 @@ from corral.service.passwords import Passwords
 from corral.service.people import PeopleService
 from corral.service.pods import Pods
 from corral.service.provisions import Provisions
+from corral.service.reach_watch import ReachWatch
 from corral.service.registers import Registrar
 from corral.service.roster import Roster
 from corral.service.services import Services
@@ -157,9 +158,10 @@ def assemble(
         alerts,
         GpuService(control, site, roster, alerts, backend.gpus, book),
         IdleWatch(control, site, meters, alerts),
-        MonitoringService(cluster, meters, alerts),
+        MonitoringService(cluster, meters, alerts, lambda: backend.outage),
         cleaning,
         DiskWatch(control, backend, alerts, places, settings.disk_alert, cleaning.has_freed),
+        ReachWatch(backend, settings, alerts),
     )
 
 

@@ -238,6 +238,10 @@ class Backend(Protocol):
     def unmeasured(self) -> Mapping[Gauge, str]:
         """Why a task that has run for a while may have no such figure, as sentences."""
 
+    @property
+    def outage(self) -> str | None:
+        """Why its cluster is out of reach, as a phrase."""
+
     def account(self, own: str | None) -> str | None:
         """What the tasks of a user with this Unix account, or with none, run as. None: as the server does."""
 

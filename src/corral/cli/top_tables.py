@@ -127,11 +127,13 @@ def _jobs(overview: Overview, user: str | None) -> Section:
 def _map(node: Node, tasks: list[SeatedTask]) -> str:
     if node.quota or not 0 < node.gpus <= MOST_MAPPED:
         return ""
-    marks = {}
+    marks = []
     for task in tasks:
-        for at, gpu in enumerate(task.gpus):
-            marks[gpu] = IDLE if task.idle else str(min(9, task.gpu_percent[at] // 10)) if task.gpu_percent else HELD
-    held = "".join(marks[gpu] for gpu in sorted(marks))
+        tenths = (str(min(9, percent // 10)) for percent in task.gpu_percent or ())
+        marks += [(gpu, IDLE if task.idle else next(tenths, HELD)) for gpu in task.gpus]
+    if len({gpu for gpu, _ in marks}) == len(marks):  # pods each count theirs from 0, and stay in their order
+        marks.sort()
+    held = "".join(mark for _, mark in marks)
     return (held + FREE * node.free_gpus).ljust(node.gpus, OTHER)
 
 

@@ -60,7 +60,8 @@ class Personal:
             return ConnectionError("no server has taken over")
         if here:
             return Unreachable(
-                f"No server leads in {self.home.path}. With failover, start each with: corral serve\n"
+                f"No server leads in {self.home.path}. Servers that stand by lead once PostgreSQL answers.\n"
+                "If none runs, start each with: corral serve\n"
                 "If failover is now off: corral server start"
             )
         return Unreachable(f"The last to lead {self.home.path} is the server on {host}. Go there, or use: corral login")

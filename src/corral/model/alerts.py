@@ -9,6 +9,7 @@ class AlertKind(StrEnum):
     GPU = "gpu"  # it is unhealthy
     STRAY = "stray"  # a process holds a GPU outside any job
     IDLE = "idle"  # a job leaves its GPUs unused
+    CLUSTER = "cluster"  # Kubernetes is out of reach
 
 
 @dataclass(frozen=True, slots=True)

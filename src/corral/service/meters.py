@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from corral.backends.protocol import Backend
 from corral.model import use
@@ -53,14 +53,6 @@ class QuietSpell(NamedTuple):
     busy_at: float  # when this server last saw one of them work, or 0
 
 
-@runtime_checkable
-class _Remote(Protocol):
-    """A backend that works through a cluster's API."""
-
-    @property
-    def is_reachable(self) -> bool: ...
-
-
 class MeterService:
     def __init__(
         self, control: Control, directory: Directory, reader: Reader, backend: Backend, files: SampleFiles
@@ -71,10 +63,6 @@ class MeterService:
         self._writing: float | None = None  # the time of the samples that only some files have yet
         self._complaint = ""
         self._plots: dict[object, asyncio.Task[Plot]] = {}
-
-    @property
-    def reaches_cluster(self) -> bool:
-        return not isinstance(self._backend, _Remote) or self._backend.is_reachable
 
     def latest(self, key: TaskKey) -> Use | None:
         return latest.use if (latest := self._latest.get(key)) else None

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -37,6 +37,7 @@ class MonitoringService:
     cluster: ClusterService
     meters: MeterService
     alerts: AlertService
+    outage: Callable[[], str | None] = lambda: None  # of the backend's cluster
 
     def metrics(self, caller: Caller) -> list[Metric]:
         """It costs the number of queues, nodes and running tasks. Any thread may read what it returns."""
@@ -49,7 +50,7 @@ class MonitoringService:
 
     def _server(self, caller: Caller) -> Iterator[Metric]:
         yield _gauge("leader", "1 on the server that schedules.", "", {(): 1})
-        yield _gauge("cluster_reachable", "0 while Kubernetes does not answer.", "", {(): self.meters.reaches_cluster})
+        yield _gauge("cluster_reachable", "0 while Kubernetes does not answer.", "", {(): self.outage() is None})
         kinds = Counter(alert.trouble.kind for alert in self.alerts.active())
         yield _gauge("alerts", "Open alerts, as corral alerts lists them.", "kind", {(k,): kinds[k] for k in AlertKind})
         if token := self.cluster.roster.tokens.get(caller.token or ""):

@@ -24,6 +24,7 @@ from corral.service.monitoring import MonitoringService
 from corral.service.occupancy import OccupancyService
 from corral.service.output import OutputService
 from corral.service.people import PeopleService
+from corral.service.reach_watch import ReachWatch
 from corral.service.sign_on import SignOnService
 from corral.service.snapshots import Snapshots
 from corral.service.ssh_keys import SshKeyService
@@ -59,9 +60,10 @@ class Services:
     monitoring: MonitoringService
     cleaning: CleaningService
     disks: DiskWatch
+    reach: ReachWatch | None = None
 
     @property
     def watches(self) -> list[Callable[[], Coroutine[None, None, None]]]:
         """What runs beside the control loop."""
         watchers = (self.thresholds, self.meters, self.alerts, self.disks, self.cleaning, self.gpus, self.idle_jobs)
-        return [one.run for one in watchers]
+        return [one.run for one in (*watchers, self.reach) if one]

@@ -20,6 +20,7 @@ PATIENCE = 60.0  # seconds of asking whether a commit was made, when the databas
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 Rows = Sequence[Mapping[str, object]]
+_NOT_ALLOWED = ("42501", "25006")  # PostgreSQL's codes for a missing right, and for being read-only
 _FENCE = server.update().where(server.c.epoch == bindparam("own_epoch"), server.c.commits == bindparam("own_commits"))
 _STANDING = select(server.c.epoch, server.c.commits)
 
@@ -151,6 +152,8 @@ class Line:
 
     def _failure(self, error: BaseException | None, is_cut: bool = False) -> StorageFailure:
         advice = "Try again once it is back." if is_cut else "If the disk is full, free some space and try again."
+        if getattr(error, "sqlstate", None) in _NOT_ALLOWED:
+            advice = "Its admin must let Corral write again."
         return StorageFailure(
             f"Cannot write to {name_of(self._engine)}: {in_words(error)}. Nothing was saved. {advice}"
         )

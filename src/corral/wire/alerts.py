@@ -4,7 +4,7 @@ from corral.wire.record import Record
 
 
 class Alert(Record):
-    """One episode. `kind` is disk, gpu, stray or idle. `cleared_at` is null while it lasts."""
+    """One episode. `kind` is disk, gpu, stray, idle or cluster. `cleared_at` is null while it lasts."""
 
     id: int
     kind: str

@@ -100,15 +100,21 @@ def test_a_pod_that_gives_no_true_answer_is_never_idle_and_the_log_says_why(site
     site.stop_jobs()
 
 
-def test_the_metrics_say_whether_the_cluster_answers(site, tmp_path):
+def test_the_metrics_and_an_alert_say_whether_the_cluster_answers(site, tmp_path):
     site.start()
     assert metric(site, "cluster_reachable") == [1]
     (config := tmp_path / "kubeconfig").write_text(
         re.sub(r"https://127\.0\.0\.1:\d+", f"https://127.0.0.1:{free_port()}", Path(site.kubeconfig).read_text())
     )
-    with closing(Site(tmp_path, f"backend: kubernetes\nkubernetes: {{kubeconfig: {config}, mode: owner}}")) as away:
+    settings = f"backend: kubernetes\nkubernetes: {{kubeconfig: {config}, mode: owner}}\nalerts: {{every: 100ms}}"
+    with closing(Site(tmp_path, settings)) as away:
         away.start()
         assert metric(away, "cluster_reachable") == [0]
+        (alert,) = until(away.client.alerts)
+        assert (alert.kind, "connection refused" in alert.detail) == ("cluster", True)
+        away.out("server", "stop")
+        (away.home / "corral.yaml").write_text("container_engine: none")
+        until(lambda: not away.client.alerts())
 
 
 def container(name, *percents, then="sleep 600", **more):

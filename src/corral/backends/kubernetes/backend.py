@@ -78,8 +78,8 @@ class KubernetesBackend:
         return {**self._meter.unmeasured, **dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), self._gpu_meter.lack)}
 
     @property
-    def is_reachable(self) -> bool:
-        return self.connection.fault is None
+    def outage(self) -> str | None:
+        return self.connection.fault
 
     def lead(self, confirm: Callable[[], Awaitable[None]]) -> None:
         """For a server that has standbys, before `open`. `confirm` returns only if it still leads."""

@@ -43,6 +43,7 @@ _NO_FIGURE = "NVIDIA's driver gives no such figure for these GPUs, or they are o
 
 class LocalBackend:
     claims = None
+    outage = None
     unmeasured: Mapping[Gauge, str] = dict.fromkeys((Gauge.GPUS, Gauge.GPU_MEMORY), _NO_FIGURE)
 
     def __init__(
