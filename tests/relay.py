@@ -36,7 +36,7 @@ class Relay:
     def __init__(self, plane):
         self.requests, self._faults, self._links, self._frozen = [], [], set(), set()
         self.denied = []  # the lines of the requests that the API server has answered with 403
-        self._plane, self._is_down, self._last = plane, False, {}
+        self._plane, self._is_down, self._last, self._upgrades = plane, False, {}, {}
         self._trusting = ssl.create_default_context(cafile=plane.certificate)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.certificate, plane.certificate.with_suffix(".key"))
@@ -151,11 +151,15 @@ class Relay:
                     continue
                 muted.set()
             upstream.write(head + body)
-            if "upgrade" in headers:
-                return await self._pour(reader, upstream, link, muted)
+            if "upgrade" in headers:  # after one that is refused, the connection carries further requests
+                self._upgrades[link] = asyncio.get_running_loop().create_future()
+                if await self._upgrades[link]:
+                    return await self._pour(reader, upstream, link, muted)
 
     async def _pour(self, reader, writer, link, muted):
         while (piece := await reader.read(2**16)) and not muted.is_set():
+            if upgrade := self._upgrades.pop(link, None):
+                upgrade.set_result(piece.startswith(b"HTTP/1.1 101 "))
             if piece.startswith(b"HTTP/1.1 403 "):
                 self.denied.append(self._last[link])
             if link not in self._frozen:
