@@ -17,7 +17,7 @@ from corral.app.restoring import Restore, Wishes
 from corral.app.settings_file import SettingsFile
 from corral.model.errors import Refusal, StorageFailure
 from corral.model.job import JobId
-from corral.store import archive, dumps, listed, migrating, search
+from corral.store import archive, dumps, listed, migrating, search, tables
 from corral.store.archive import Archive, Rows
 from corral.store.database import connect
 from corral.store.edits import of_entry
@@ -374,11 +374,11 @@ def test_a_site_is_backed_up_and_moved_out_of_a_postgresql_that_is_read_only(tmp
 
 def test_the_time_limits_of_a_postgresql_cut_no_backup_migration_or_restore(tmp_path, postgres, monkeypatch):
     site = Spot(tmp_path / "site", fill(postgres, "0005") + "?options=-cstatement_timeout%3D1h")
-    limits, tables = set(), dumps.own_tables
+    limits, own_tables = set(), dumps.own_tables
 
     def noting(connection):
         limits.add(connection.exec_driver_sql("SHOW statement_timeout").scalar())
-        return tables(connection)
+        return own_tables(connection)
 
     monkeypatch.setattr(dumps, "own_tables", noting)
     site.open()
@@ -425,3 +425,18 @@ def test_the_doctor_and_a_restart_know_a_postgresql_that_no_server_could_use(tmp
         site.sql(f"REVOKE {right} FROM {role}")
         with pytest.raises(Refusal, match=f"permission denied for table {right.split()[-1]}"):
             whereabouts.examine(site.home, site.settings)
+
+
+def test_undoing_a_rewind_brings_jobs_back_with_their_tags_and_marks(spot, tmp_path):
+    spot.open()
+    early = spot.back_up(tmp_path / "early")
+    with changing(spot.place) as connection:
+        for table in (tables.submissions, tables.jobs):
+            connection.execute(table.insert(), [row | {"user": "root"} for row in old_rows()[table.name]])
+    with closing(Writer(engine := connect(spot.place))) as writer:
+        writer.commit(Changes([], [], {}, 5, edits=[*search.retagging(1, [], ["best"]), *listed.deleted(2)]))
+    engine.dispose()
+    wanted = contents(spot.place)["entries"]
+    spot.restore(early, rewind=True)
+    spot.restore(*spot.kept())
+    assert (spot.jobs()[:2], contents(spot.place)["entries"]) == (AS_BACKED_UP[:2], wanted)

@@ -35,6 +35,7 @@ from corral.store.tables import (
 _HISTORY = (server.name, audit.name, outbox.name, usage.name)  # like jobs, these tell what has happened
 # So do the rows of these kinds, in tables that also have what a backup takes back.
 _FACTS = {entries.name: (TAGS, TAGGED, APPLIED, DELETED, ALERT, GPUS), adjustments.name: (NODE,)}
+_OF_JOBS = entries.c.kind.in_((TAGS, APPLIED, DELETED)) | entries.c.kind.startswith(TAGGED)  # named by the job's number
 _OF_SERVERS = entries.c.kind == OF_SERVERS
 _UNFINISHED = jobs.c.ended_at.is_(None)
 
@@ -88,6 +89,10 @@ def _carry_over(connection: Connection, sequel: Archive, unfinished: set[int], l
     """Returns those of `unfinished` that the sequel knows."""
     tables, known = _tables_for(connection, sequel), set[int]()
     of_jobs = [one for one in reversed(tables.values()) if "job" in one.c]
+    # The marks of the jobs that the sequel does not know, as after a rewind, stay with them.
+    marks = defaultdict(list)
+    for row in connection.execute(select(entries).where(_OF_JOBS)) if entries.name in tables else ():
+        marks[row.name].append(row._asdict())
     for name in tables.keys() & _HISTORY:
         connection.execute(tables[name].delete())
     for table in (tables[name] for name in tables.keys() & _FACTS):
@@ -103,6 +108,9 @@ def _carry_over(connection: Connection, sequel: Archive, unfinished: set[int], l
             dumps.insert(connection, tables[rows.table], replace(rows, values=facts))
         elif "job" in rows.columns:
             at = rows.columns.index("job")
+            if rows.table == submissions.name:
+                for values in rows.values:
+                    marks.pop(str(values[at]), None)
             later = [values for values in rows.values if values[at] > last_job or values[at] in unfinished]
             if rows.table == submissions.name and (outdated := unfinished & {values[at] for values in later}):
                 known |= outdated
@@ -110,6 +118,8 @@ def _carry_over(connection: Connection, sequel: Archive, unfinished: set[int], l
                     connection.execute(one.delete().where(one.c.job.in_(outdated)))
             if later:
                 dumps.insert(connection, tables[rows.table], replace(rows, values=later))
+    if marks:
+        connection.execute(entries.insert(), [row for of_job in marks.values() for row in of_job])
     return known
 
 
