@@ -440,3 +440,17 @@ def test_undoing_a_rewind_brings_jobs_back_with_their_tags_and_marks(spot, tmp_p
     spot.restore(early, rewind=True)
     spot.restore(*spot.kept())
     assert (spot.jobs()[:2], contents(spot.place)["entries"]) == (AS_BACKED_UP[:2], wanted)
+
+
+def test_the_owner_of_a_postgresql_restores_over_tables_that_another_role_has_made(tmp_path, postgres, postgres_server):
+    role = postgres.rpartition("/")[2]
+    site = Spot(tmp_path / "site", postgres_server.for_plain_user(fill(postgres, migrating.HEAD)))
+    postgres_server.sql(postgres, f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+    postgres_server.sql(postgres, f"ALTER DATABASE {role} OWNER TO corral")
+    postgres_server.sql(postgres, "GRANT CREATE ON SCHEMA public TO PUBLIC")
+    with pytest.raises(StorageFailure, match="must be owner"):
+        whereabouts.require_usable(site.home, site.settings, None, anew=True)
+    postgres_server.sql(postgres, f"ALTER DATABASE {role} OWNER TO {role}")
+    whereabouts.require_usable(site.home, site.settings, None, anew=True)
+    site.restore(site.back_up(tmp_path / "file"))
+    assert site.jobs() == AS_BACKED_UP

@@ -23,6 +23,7 @@ from corral.store.tables import metadata, server
 
 HEAD = "0006"  # the revisions count up from 0001
 _LOCK = 0x636F7272616C  # of PostgreSQL's advisory locks: two servers may start at once
+_OWNS_SCHEMA = "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = current_schema()"
 
 _version = Table(
     "alembic_version",
@@ -63,6 +64,8 @@ def rehearse(connection: Connection, anew: bool = False) -> None:
                 connection.execute(select(1).select_from(metadata.tables[name]).where(false()))
             if anew or current != HEAD:
                 Table("corral_trial", MetaData(), Column("one", String)).create(connection)
+                if anew and connection.exec_driver_sql(_OWNS_SCHEMA).scalar():
+                    names = []  # a restore only drops them, which the schema's owner may too
                 for name in names:  # only its owner may, and unlike a change to the table it holds no server up
                     connection.exec_driver_sql(f"COMMENT ON TABLE {name} IS NULL")
         trial.rollback()
