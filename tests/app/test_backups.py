@@ -454,3 +454,16 @@ def test_the_owner_of_a_postgresql_restores_over_tables_that_another_role_has_ma
     whereabouts.require_usable(site.home, site.settings, None, anew=True)
     site.restore(site.back_up(tmp_path / "file"))
     assert site.jobs() == AS_BACKED_UP
+
+
+def test_a_home_that_has_moved_goes_back_to_a_postgresql_that_it_left_while_jobs_ran(tmp_path, postgres):
+    site = Spot(tmp_path / "site", fill(postgres, migrating.HEAD))
+    residence.move_in(site.home, site.settings)
+    os.rename(site.home.path, tmp_path / "moved")
+    site, standing = Spot(tmp_path / "moved", postgres), whereabouts.standing_of(postgres)
+    whereabouts.require_usable(site.home, site.settings, standing, anew=True)
+
+    Path(site.home.tasks).mkdir(exist_ok=True)
+    Path(site.home.tasks, "3-abc.sock").touch()
+    with pytest.raises(Refusal, match="belongs to another home folder"):
+        whereabouts.require_usable(site.home, site.settings, standing, anew=True)

@@ -36,28 +36,28 @@ def claim(lease: Lease, home: Home, settings: Settings) -> None:
         known = lease.residence()
         if known and (known.mark, known.path, known.machine) == (own.mark, own.path, own.machine):
             return
-        if known and _needs_adopting(lease, known, own, home, settings):
+        if known and _needs_adopting(lease.has_tasks(), known, own, home, settings):
             log.warning("The database now belongs to %s, in place of %s on %s", own.path, known.path, known.host)
         if lease.settle(own):
             return
 
 
-def require_own(home: Home, settings: Settings) -> None:
-    """Refuses what `claim` would, and changes nothing."""
+def require_own(home: Home, settings: Settings, has_tasks: bool | None = None) -> None:
+    """Refuses what `claim` would, and changes nothing. `has_tasks` stands in for the database's word on that."""
     assert settings.database
     own = _own(home, settings, _mark(home) if os.path.exists(home.mark) else "")
     with closing(Lease(settings.database)) as lease:
         if known := lease.residence():
-            _needs_adopting(lease, known, own, home, settings)
+            _needs_adopting(lease.has_tasks() if has_tasks is None else has_tasks, known, own, home, settings)
 
 
 def _own(home: Home, settings: Settings, mark: str) -> Residence:
     return Residence(mark, os.path.realpath(home.path), socket.gethostname(), _machine(settings))
 
 
-def _needs_adopting(lease: Lease, known: Residence, own: Residence, home: Home, settings: Settings) -> bool:
+def _needs_adopting(has_tasks: bool, known: Residence, own: Residence, home: Home, settings: Settings) -> bool:
     """If it does and the settings do not allow that, it refuses."""
-    fault = _fault(known, own, settings.failover or lease.has_tasks())
+    fault = _fault(known, own, settings.failover or has_tasks)
     if fault and settings.adopt != (code := hashlib.sha256(repr(known).encode()).hexdigest()[:8]):
         raise Refusal(
             f"{home.settings}: {fault}\nIf no server or job runs there any more, add this line: adopt: {code}"

@@ -180,7 +180,7 @@ def require_usable(home: Home, settings: Settings, standing: Standing | None, an
     finally:
         engine.dispose()
     if standing and migrating.is_known(standing.schema):
-        residence.require_own(home, settings)
+        residence.require_own(home, settings, _has_tasks(home) if anew else None)  # a restore replaces its jobs
 
 
 def _has_tasks(home: Home) -> bool:
