@@ -9,6 +9,7 @@ from typing import Self
 
 from corral.client.errors import CorralError, Refused
 from corral.client.stream import Stream
+from corral.wire.addresses import cannot_listen
 
 LOOPBACK = "127.0.0.1"
 
@@ -20,8 +21,8 @@ class Forward:
         try:
             self._listener = socket.create_server((LOOPBACK, port), backlog=512)
         except OSError as error:
-            why = str(error.strerror).partition(" (while")[0]
-            raise Refused(f"Cannot listen on {LOOPBACK}:{port}: {why}. Port 0 takes a free one.") from None
+            fault = cannot_listen(LOOPBACK, port, error)
+            raise Refused(fault[0].upper() + fault[1:]) from None
         self.port: int = self._listener.getsockname()[1]
         self._connect, self._on_error, self._closed = connect, on_error, False
         self._links: set[socket.socket] = set()

@@ -61,8 +61,9 @@ def _of_role(job: Job, role: Role) -> Iterator[Saving]:
     who = f"Each task of {name}" if name else "Each task" if role.replicas > 1 else "It"
 
     busy, filled = _peak(tasks, (one.gpus for one in uses)), _peak(tasks, (one.gpu_memory for one in uses))
-    room = min(one.gpu_capacity if (one.samples or LEAST_SAMPLES) >= LEAST_SAMPLES else 0 for one in uses)
-    if asked.gpus and busy is not None and filled is not None and room:
+    room = min(one.gpu_capacity for one in uses)
+    is_sampled = all(one.samples is None or one.samples >= LEAST_SAMPLES for one in uses)
+    if asked.gpus and is_sampled and busy is not None and filled is not None and room:
         gpus = max(1, math.ceil(busy), math.ceil(filled * GPU_MEMORY_MARGIN / (room / asked.gpus)))
         if busy == 0 and filled < UNTOUCHED * asked.gpus:
             yield Saving("gpus", name, str(asked.gpus), "0", f"{who} never used its {counted(asked.gpus, 'GPU')}.")

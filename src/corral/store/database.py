@@ -12,8 +12,9 @@ from corral.store import sqlite
 from corral.store.dialects import is_postgresql
 from corral.store.migrating import bring_up_to_date
 
-# PostgreSQL's codes that tell of its own state, and not of the query: a lack of rights, room or time, or a lost race.
-_FOR_NOW = ("42501", "25006", "40", "53", "55P03", "57")
+NOT_ALLOWED = ("42501", "25006")  # PostgreSQL's codes for a missing right, and for being read-only
+# Its codes that tell of its own state, and not of the query: those, a lack of room or time, or a lost race.
+_FOR_NOW = (*NOT_ALLOWED, "40", "53", "55P03", "57")
 
 
 class Unreachable(StorageFailure):

@@ -10,7 +10,7 @@ from sqlalchemy import Delete, Engine, Insert, PoolProxiedConnection, Table, Upd
 from sqlalchemy.exc import DBAPIError
 
 from corral.model.errors import StorageFailure
-from corral.store.database import Unreachable, in_words, name_of
+from corral.store.database import NOT_ALLOWED, Unreachable, in_words, name_of
 from corral.store.dialects import is_postgresql
 from corral.store.edits import Edit
 from corral.store.tables import server
@@ -20,7 +20,6 @@ PATIENCE = 60.0  # seconds of asking whether a commit was made, when the databas
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 Rows = Sequence[Mapping[str, object]]
-_NOT_ALLOWED = ("42501", "25006")  # PostgreSQL's codes for a missing right, and for being read-only
 _FENCE = server.update().where(server.c.epoch == bindparam("own_epoch"), server.c.commits == bindparam("own_commits"))
 _STANDING = select(server.c.epoch, server.c.commits)
 
@@ -152,7 +151,7 @@ class Line:
 
     def _failure(self, error: BaseException | None, is_cut: bool = False) -> StorageFailure:
         advice = "Try again once it is back." if is_cut else "If the disk is full, free some space and try again."
-        if getattr(error, "sqlstate", None) in _NOT_ALLOWED:
+        if getattr(error, "sqlstate", None) in NOT_ALLOWED:
             advice = "Its admin must let Corral write again."
         return StorageFailure(
             f"Cannot write to {name_of(self._engine)}: {in_words(error)}. Nothing was saved. {advice}"

@@ -119,15 +119,19 @@ class Connection:
 
     async def socket(self, path: str, query: Query, protocols: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
         """One try. Raises `Rejected`, with the server's message, or `Unreachable`."""
-        url = self.server + path
         if self.confirm_lead:
             await self.confirm_lead()
-        return await self._try(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
+        return await self._try(self._upgrade(path, query, protocols))
 
     async def side_socket(self, path: str, query: Query, protocols: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
         """For a look that changes nothing. Its failure, as with a node that hangs, says nothing of the cluster."""
+        return await self._send(self._upgrade(path, query, protocols))
+
+    def _upgrade(
+        self, path: str, query: Query, protocols: Sequence[str]
+    ) -> Callable[[aiohttp.ClientSession, Json], Awaitable[aiohttp.ClientWebSocketResponse]]:
         url = self.server + path
-        return await self._send(lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how))
+        return lambda session, how: session.ws_connect(url, params=query, protocols=protocols, **how)
 
     @asynccontextmanager
     async def _opening(self) -> AsyncIterator[None]:
