@@ -156,6 +156,7 @@ def _raw_mode() -> Iterator[None]:
     def pause(*_: object) -> None:
         restore()
         signal.raise_signal(signal.SIGSTOP)
+        take()  # SIGCONT can reach another thread, and its handler then waits until this one wakes
 
     try:
         with _handling(signal.SIGTSTP, pause), _handling(signal.SIGCONT, take):
